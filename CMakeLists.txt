@@ -1,0 +1,35 @@
+cmake_minimum_required(VERSION 3.22)
+project(kernlaunch LANGUAGES CXX)
+
+option(KERNLAUNCH_TESTS "Build the C++ tests and benchmarks" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# GCC 12 reports -Wrestrict inside std::string, wrongly.
+add_compile_options(-Wall -Wextra -fno-plt $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+include_directories(${PROJECT_SOURCE_DIR})
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+include(cmake/PackageHeaders.cmake)
+find_package_headers(CUDA_INCLUDE nvidia-cuda-runtime cuda.h)
+
+add_subdirectory(dryrun)
+
+# A launch crosses all three layers, and is only fast when the compiler sees them together.
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
+add_subdirectory(signature)
+add_subdirectory(launcher)
+add_subdirectory(bindings)
+
+if(KERNLAUNCH_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+  add_subdirectory(bench)
+endif()

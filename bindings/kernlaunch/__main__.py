@@ -1,0 +1,5 @@
+import sys
+
+from kernlaunch._cli import main
+
+sys.exit(main())

@@ -1,0 +1,43 @@
+"""The launch that `kernlaunch doctor` tries. Importing this needs Triton."""
+
+import sys
+from typing import Any
+
+import triton
+import triton.language as tl
+
+import kernlaunch
+from kernlaunch import _native, dryrun
+
+_VALUE = 42
+
+
+def _kernlaunch_probe(out, value):  # type: ignore[no-untyped-def]
+    if out is not None:
+        tl.store(out, value)
+
+
+_kernel = triton.jit(_kernlaunch_probe)
+
+
+def _buffer() -> Any:
+    torch = sys.modules.get("torch")
+    return torch.zeros(1, dtype=torch.int32, device="cuda") if torch else None
+
+
+def launch() -> str:
+    out = _buffer()
+    for _ in range(3):
+        _kernel[(1,)](out, _VALUE)
+    if "_kernlaunch_probe" not in kernlaunch.stats():
+        raise RuntimeError("a test kernel was launched, but not by kernlaunch")
+    if out is None or dryrun.is_loaded():
+        return "compiled and launched a test kernel"
+    if out.item() != _VALUE:
+        raise RuntimeError(f"a test kernel stored {out.item()} where {_VALUE} was expected")
+    return "compiled and launched a test kernel, and its result is right"
+
+
+def routes() -> str:
+    active = {"launcher": True, "torch tensors": _native.reads_natively(_buffer())}
+    return "; ".join(f"{name}: {'native' if on else 'in Python'}" for name, on in active.items())

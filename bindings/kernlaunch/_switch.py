@@ -1,0 +1,78 @@
+"""Switching kernlaunch on and off.
+
+With KERNLAUNCH=1 this runs at the start of every interpreter, so it imports next to nothing.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from kernlaunch import _children
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+
+
+class _TritonFinder:
+    """Lets the usual finders locate Triton, and patches it as soon as it has been imported."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name != "triton":
+            return None
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)
+        if spec is None or spec.loader is None:
+            return spec
+        loader = spec.loader
+        execute = loader.exec_module
+
+        def execute_and_patch(module: ModuleType) -> None:
+            del loader.exec_module
+            execute(module)
+            if self in sys.meta_path:
+                _patch_triton()
+
+        loader.exec_module = execute_and_patch  # type: ignore[method-assign]
+        return spec
+
+
+_finder = _TritonFinder()
+
+
+def _patch_triton() -> None:
+    from kernlaunch._triton import patch
+
+    patch.apply()
+
+
+def install() -> None:
+    """Make Triton launch through kernlaunch, here and in child interpreters.
+
+    It works before or after `import triton`, and calling it again does nothing.
+    """
+    if _finder not in sys.meta_path:
+        sys.meta_path.insert(0, _finder)
+    _children.include(os.environ)
+    if sys.modules.get("triton") is not None:
+        _patch_triton()
+
+
+def uninstall() -> None:
+    """Give Triton its own launcher back, here and in child interpreters started from now on."""
+    if _finder in sys.meta_path:
+        sys.meta_path.remove(_finder)
+    _children.exclude(os.environ)
+    if patch := sys.modules.get("kernlaunch._triton.patch"):
+        patch.revert()
+
+
+def is_active() -> bool:
+    """Return whether Triton has been imported and launches through kernlaunch."""
+    patch = sys.modules.get("kernlaunch._triton.patch")
+    return patch is not None and patch.is_applied()

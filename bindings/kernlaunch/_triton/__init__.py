@@ -1,0 +1,1 @@
+"""The Triton drop-in. Imported only once Triton has been."""

@@ -1,0 +1,54 @@
+"""Deciding whether kernlaunch can serve the Triton that is loaded, and switching it over."""
+
+import sys
+
+from kernlaunch._triton import release
+from kernlaunch._triton.replacements import Replacements
+
+_replacements = Replacements()
+_said: set[str] = set()
+
+
+def is_applied() -> bool:
+    return bool(_replacements)
+
+
+def obstacle() -> str | None:
+    """Return why the Triton that is loaded has to stay as it is, if it does."""
+    triton = sys.modules["triton"]
+    version = getattr(triton, "__version__", "of no version")
+    if release.find(version) is None:
+        return f"Triton {version} is not a release that it knows ({', '.join(release.RELEASES)})"
+    if (nvidia := sys.modules.get("triton.backends.nvidia.driver")) is None:
+        return "this Triton has no NVIDIA backend"
+    active = triton.runtime.driver._active
+    if active is not None and not isinstance(active, nvidia.CudaDriver):
+        return f"Triton's active driver is {type(active).__name__}, not NVIDIA's"
+    return None
+
+
+def step_aside(reason: str) -> None:
+    revert()
+    if reason not in _said:
+        _said.add(reason)
+        print(f"kernlaunch is off, and stock Triton launches: {reason}.", file=sys.stderr)
+
+
+def apply() -> None:
+    if is_applied():
+        return
+    if reason := obstacle():
+        step_aside(reason)
+        return
+    from kernlaunch._triton import backend
+
+    backend.take_over(_replacements, step_aside)
+
+
+def revert() -> None:
+    if not is_applied():
+        return
+    from kernlaunch._triton import backend
+
+    _replacements.undo()
+    backend.hand_back()

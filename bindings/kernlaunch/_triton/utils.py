@@ -1,0 +1,103 @@
+"""Our stand-in for Triton's `CudaUtils`, which stock builds with a C compiler."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from kernlaunch import _native
+from kernlaunch._triton import generic, stock
+
+# CUdevice_attribute values.
+_CAPABILITY = (75, 76)
+_OVERSIZED_SHARED = 150
+_PROPERTIES = {
+    "max_shared_mem": 97,
+    "max_num_regs": 12,
+    "multiprocessor_count": 16,
+    "warpSize": 10,
+    "sm_clock_rate": 13,
+    "mem_clock_rate": 36,
+    "mem_bus_width": 37,
+}
+
+
+def stock_helper() -> Any:
+    """Return stock's utilities if this process has built them, and None otherwise."""
+    instance = getattr(stock.CudaUtils, "instance", None)
+    return instance if hasattr(instance, "load_binary") else None
+
+
+def _fill_im2col_with_box(*args: Any) -> _native.TensorMap:
+    *tensor, lower, upper, channels, pixels, element_strides = args
+    tensor[4] = (pixels, channels)
+    return _native.fill_im2col(*tensor, lower, upper, element_strides)
+
+
+def _low_level_functions() -> dict[str, Any]:
+    if not stock.RELEASE.generic_launch:
+        return {"fill_tma_descriptor": _native.fill_tiled}
+    im2col = _fill_im2col_with_box if stock.RELEASE.im2col_takes_box else _native.fill_im2col
+    return {
+        "fill_tma_descriptor_tiled": _native.fill_tiled,
+        "fill_tma_descriptor_im2col": im2col,
+        "build_signature_metadata": generic.build_signature_metadata,
+        "launch": generic.launch,
+    }
+
+
+class CudaUtils:
+    instance: ClassVar[CudaUtils]
+
+    def __new__(cls) -> CudaUtils:
+        if "instance" not in vars(cls):
+            cls.instance = super().__new__(cls)
+        return cls.instance
+
+    def __init__(self) -> None:
+        # Our launchers use none of these. Stock launchers that somebody captured before install()
+        # do, and they accept only the types of the helper that they were built with.
+        helper = stock_helper()
+        for name, function in _low_level_functions().items():
+            setattr(self, name, getattr(helper, name, function))
+
+    unload_module = staticmethod(_native.unload_module)
+    set_current_device = staticmethod(_native.use_device)
+    is_stream_capturing = staticmethod(_native.is_capturing)
+    cuOccupancyMaxActiveClusters = staticmethod(_native.max_active_clusters)
+
+    @staticmethod
+    def load_binary(
+        name: str, image: bytes | str, shared: int, device: int, /
+    ) -> tuple[int, int, int, int, int]:
+        data = image.encode() if isinstance(image, str) else bytes(image)
+        module, function, registers, local_bytes, max_threads = _native.load_kernel(
+            name, data, shared, stock.RELEASE.oversized_shared, device
+        )
+        return module, function, registers, local_bytes // 4, max_threads
+
+    @staticmethod
+    def get_device_capability(device: int, /) -> tuple[int, ...]:
+        return tuple(_native.device_attribute(device, which) for which in _CAPABILITY)
+
+    @staticmethod
+    def get_device_properties(device: int, /) -> dict[str, int]:
+        wanted = dict(_PROPERTIES)
+        if stock.RELEASE.oversized_shared and CudaUtils.get_device_capability(device) == (10, 7):
+            wanted["max_shared_mem"] = _OVERSIZED_SHARED
+        return {name: _native.device_attribute(device, which) for name, which in wanted.items()}
+
+    @staticmethod
+    def get_current_device() -> int:
+        return _native.ensure_context(0)
+
+    @staticmethod
+    def get_default_stream(device: int, /) -> int:
+        _native.use_device(device)
+        return 0
+
+    @staticmethod
+    def set_printf_fifo_size(size: int, /) -> None:
+        if size < 0:
+            raise ValueError(f"the printf fifo size must be non-negative, not {size}")
+        _native.ensure_context(stock.drivers.active.get_current_device())
+        _native.set_printf_fifo_size(size)

@@ -1,0 +1,76 @@
+#include "bindings/native/driver_calls.h"
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+
+#include <array>
+#include <chrono>
+#include <tuple>
+
+#include "launcher/device.h"
+#include "launcher/error.h"
+#include "launcher/module.h"
+
+namespace kernlaunch {
+namespace {
+
+using Address = std::uintptr_t;
+using Unlocked = nb::call_guard<WithoutGil>;
+
+auto load(const std::string& name, const nb::bytes& image, int shared, bool oversized,
+          int device) {
+  const char* bytes = image.c_str();
+  const WithoutGil unlocked;
+  ensure_context(device);
+  const LoadedKernel kernel = load_kernel(name, bytes, {shared, oversized}, device);
+  return std::tuple(reinterpret_cast<Address>(kernel.module),
+                    reinterpret_cast<Address>(kernel.function), kernel.registers,
+                    kernel.local_bytes, kernel.max_threads);
+}
+
+// The floor that benchmarks subtract: the driver call alone, for a kernel of null pointers.
+double time_bare_launch(Address function, unsigned threads, int count) {
+  std::uint64_t null = 0;
+  std::array<void*, 2> params{&null, &null};
+  const CUlaunchConfig config{1, 1, 1, threads, 1, 1, 0, nullptr, nullptr, 0};
+  const auto start = std::chrono::steady_clock::now();
+  for (int i = 0; i < count; ++i) {
+    check(driver().LaunchKernelEx(&config, reinterpret_cast<CUfunction>(function), params.data(),
+                                  nullptr),
+          "launching");
+  }
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+}  // namespace
+
+void bind_driver_calls(nb::module_& module) {
+  module.def("driver_path", [] { return driver().path; });
+  module.def("driver_version", [] { return driver().version; });
+  module.def("device_count", device_count, Unlocked());
+  module.def("device_name", device_name, Unlocked());
+  module.def(
+      "device_attribute",
+      [](int device, int which) {
+        return device_attribute(device, static_cast<CUdevice_attribute>(which));
+      },
+      Unlocked());
+  module.def("use_device", use_device, Unlocked());
+  module.def("ensure_context", ensure_context, Unlocked());
+  module.def("set_printf_fifo_size", set_printf_fifo_size, Unlocked());
+  module.def("is_capturing",
+             [](Address stream) { return is_capturing(reinterpret_cast<CUstream>(stream)); });
+  module.def("load_kernel", load);
+  module.def(
+      "unload_module", [](Address handle) { unload_module(reinterpret_cast<CUmodule>(handle)); },
+      Unlocked());
+  module.def(
+      "max_active_clusters",
+      [](Address function, int shared, unsigned cluster) {
+        return max_active_clusters(reinterpret_cast<CUfunction>(function), shared, cluster);
+      },
+      Unlocked());
+  module.def("time_bare_launch", time_bare_launch, Unlocked());
+}
+
+}  // namespace kernlaunch

@@ -1,0 +1,25 @@
+// Launch hooks. "No hook" is an empty chain, which may be filled in place at any time.
+#pragma once
+
+#include "bindings/native/snapshot.h"
+
+namespace kernlaunch {
+
+// True if calling `hook` would do nothing, for as long as `snapshot` holds.
+bool watch_idle_hook(Snapshot& snapshot, nb::handle hook);
+
+// Remembers the last hook that was idle. The GIL protects it.
+class IdleHook {
+ public:
+  bool is_idle(PyObject* hook) {
+    return hook == Py_None || (hook == hook_.ptr() && snapshot_.holds()) || look_again(hook);
+  }
+
+ private:
+  bool look_again(PyObject* hook);
+
+  nb::object hook_;
+  Snapshot snapshot_;
+};
+
+}  // namespace kernlaunch

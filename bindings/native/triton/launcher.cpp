@@ -1,0 +1,172 @@
+#include "bindings/native/triton/launcher.h"
+
+#include <nanobind/stl/string.h>
+
+#include <utility>
+
+#include "bindings/native/errors.h"
+#include "bindings/native/triton/hooks.h"
+#include "bindings/native/triton/host.h"
+#include "bindings/native/values.h"
+
+namespace kernlaunch {
+namespace {
+
+constexpr std::size_t kLeadingArguments = 9;
+constexpr unsigned kWarp = 32;
+constexpr unsigned kOversizedAbove = 228 * 1024;
+
+// Never destroyed: they hold references, and Python is gone by then.
+IdleHook& idle_enter = *new IdleHook;
+IdleHook& idle_exit = *new IdleHook;
+
+std::int64_t integer(nb::handle spec, const char* name) {
+  return nb::cast<std::int64_t>(spec.attr(name));
+}
+
+void set_shape(LaunchOptions& options, Word warps, Word ctas, Word shared) {
+  options.threads = static_cast<unsigned>(std::min<Word>(warps, ~0U / kWarp)) * kWarp;
+  options.cluster = static_cast<unsigned>(ctas);
+  options.shared_bytes = static_cast<unsigned>(shared);
+  options.oversized_shared = host.oversized_shared && options.shared_bytes > kOversizedAbove;
+}
+
+LaunchOptions options_of(nb::handle spec) {
+  LaunchOptions options;
+  set_shape(options, integer(spec, "num_warps"), integer(spec, "num_ctas"), integer(spec, "shared"));
+  options.cooperative = is_true(spec.attr("launch_cooperative_grid"));
+  options.programmatic = is_true(spec.attr("launch_pdl"));
+  options.unloadable = host.unloads_modules;
+  return options;
+}
+
+Signature with_scratch(Signature signature, bool appended) {
+  if (appended) signature.append(Kind::Pointer, 2);
+  return signature;
+}
+
+std::int64_t read_axis(const char* subject, PyObject* size) {
+  return static_cast<std::int64_t>(about(subject, [&] { return read_int32(size); }));
+}
+
+}  // namespace
+
+TritonLauncher::TritonLauncher(nb::handle spec) try : TritonLauncher(spec, {}) {
+} catch (const std::exception&) {
+  rethrow_about(nb::cast<std::string>(spec.attr("name")) + ": ");
+}
+
+TritonLauncher::TritonLauncher(nb::handle spec, Signature signature)
+    : prefix_(nb::cast<std::string>(spec.attr("name")) + ": "),
+      packer_(spec.attr("labels"), spec.attr("types"), spec.attr("tensordesc_meta"), signature),
+      appends_scratch_(is_true(spec.attr("appends_scratch"))),
+      plan_(with_scratch(std::move(signature), appends_scratch_), options_of(spec)),
+      num_ctas_(integer(spec, "num_ctas")),
+      global_scratch_{integer(spec, "global_scratch_size"), integer(spec, "global_scratch_align")},
+      profile_scratch_{integer(spec, "profile_scratch_size"),
+                       integer(spec, "profile_scratch_align")},
+      counters_(counters_for(nb::cast<std::string>(spec.attr("name")))) {
+  packer_.place(plan_);
+}
+
+void TritonLauncher::call(Objects args) const {
+  Destination to;
+  LaunchOptions options;
+  try {
+    if (args.size() < kLeadingArguments) {
+      refuse(PyExc_TypeError, "a launcher takes ", kLeadingArguments,
+             " arguments before the kernel's, and was given ", args.size());
+    }
+    to = {{read_axis("grid x", args[0]), read_axis("grid y", args[1]), read_axis("grid z", args[2])},
+          about("the stream", [&] { return read_handle<CUstream>(args[3]); }),
+          about("the function", [&] { return read_handle<CUfunction>(args[4]); })};
+    options = options_for(args[5]);
+  } catch (const std::exception&) {
+    rethrow_about(prefix_);
+  }
+  const Hooks hooks{args[6], args[7], args[8]};
+  if (options == plan_.options()) [[likely]] {
+    launch(to, plan_, hooks, args.subspan(kLeadingArguments));
+  } else {
+    launch(to, LaunchPlan(plan_.signature(), options), hooks, args.subspan(kLeadingArguments));
+  }
+}
+
+// The caller states warps, blocks per cluster and shared memory on every launch.
+LaunchOptions TritonLauncher::options_for(PyObject* packed_metadata) const {
+  if (!PyTuple_Check(packed_metadata) || PyTuple_GET_SIZE(packed_metadata) != 3) [[unlikely]] {
+    if (!PyList_Check(packed_metadata) || PyList_GET_SIZE(packed_metadata) != 3) {
+      refuse(PyExc_TypeError, "the packed metadata must be (warps, ctas, shared), not ",
+             describe(packed_metadata));
+    }
+    return options_for(own(PyList_AsTuple(packed_metadata)).ptr());
+  }
+  LaunchOptions options = plan_.options();
+  const auto item = [&](int i) { return read_int32(PyTuple_GET_ITEM(packed_metadata, i)); };
+  about("a packed metadata item", [&] { set_shape(options, item(0), item(1), item(2)); });
+  return options;
+}
+
+nb::object TritonLauncher::allocate(nb::handle allocator, const Scratch& scratch,
+                                    const Destination& to) const {
+  // In Python's ints, as the product can pass 64 bits.
+  const nb::object size = nb::int_(to.programs.x * to.programs.y) * nb::int_(to.programs.z * num_ctas_) *
+                          nb::int_(scratch.size);
+  return allocator(size, scratch.align, reinterpret_cast<std::uintptr_t>(to.stream));
+}
+
+void TritonLauncher::launch(const Destination& to, const LaunchPlan& plan, const Hooks& hooks,
+                            Objects args) const {
+  try {
+    packer_.check_count(args);
+  } catch (const std::exception&) {
+    rethrow_about(prefix_);
+  }
+
+  // Both live until the launch has been queued.
+  nb::object global_scratch;
+  nb::object profile_scratch;
+  if (global_scratch_.size > 0) {
+    const nb::object variable = get_attr(host.allocation_module, names._allocator);
+    global_scratch =
+        allocate(own(PyObject_CallMethodNoArgs(variable.ptr(), names.get)), global_scratch_, to);
+  }
+  if (profile_scratch_.size > 0) {
+    profile_scratch = allocate(host.allocate_profile, profile_scratch_, to);
+  }
+  if (!idle_enter.is_idle(hooks.enter)) {
+    attach_context();
+    own(PyObject_CallOneArg(hooks.enter, hooks.metadata));
+  }
+
+  Frame frame(plan.frame_words());
+  try {
+    const int device = attach_context();
+    packer_.pack(args, frame.data(), device);
+    const auto address = [&](const char* subject, const nb::object& buffer) {
+      return buffer ? about(subject, [&] { return read_pointer(buffer.ptr(), device); }) : 0;
+    };
+    if (appends_scratch_) {
+      frame[plan.frame_words() - 2] = address("the allocator's buffer", global_scratch);
+      frame[plan.frame_words() - 1] = address("the profile allocator's buffer", profile_scratch);
+    }
+  } catch (const std::exception&) {
+    rethrow_about(prefix_);
+  }
+  submit(to, plan, frame.data());
+  if (!idle_exit.is_idle(hooks.exit)) own(PyObject_CallOneArg(hooks.exit, hooks.metadata));
+}
+
+void TritonLauncher::submit(const Destination& to, const LaunchPlan& plan, Word* frame) const {
+  if (to.is_empty()) return;
+  try {
+    const WithoutGil unlocked;
+    plan.launch(to.function, {to.programs.x * plan.options().cluster, to.programs.y, to.programs.z},
+                to.stream, frame);
+  } catch (const std::exception&) {
+    rethrow_about(prefix_);
+  }
+  ++counters_.launches;
+}
+
+}  // namespace kernlaunch

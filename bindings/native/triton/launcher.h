@@ -1,0 +1,67 @@
+// The launcher of one compiled Triton kernel.
+#pragma once
+
+#include <string>
+
+#include "bindings/native/counters.h"
+#include "bindings/native/triton/packer.h"
+
+namespace kernlaunch {
+
+// Where one launch goes. The grid counts Triton's programs, each of which is one cluster.
+struct Destination {
+  Grid programs;
+  CUstream stream;
+  CUfunction function;
+
+  // Triton skips a grid whose product is not positive, and leaves the rest to the driver.
+  bool is_empty() const {
+    const auto [x, y, z] = programs;
+    return x == 0 || y == 0 || z == 0 || (x ^ y ^ z) < 0;
+  }
+};
+
+struct Hooks {
+  PyObject* metadata = Py_None;
+  PyObject* enter = Py_None;
+  PyObject* exit = Py_None;
+};
+
+// Immutable once built.
+class TritonLauncher {
+ public:
+  // `spec` is a kernlaunch._triton.launcher.Spec.
+  explicit TritonLauncher(nb::handle spec);
+
+  // What `compiled.run(...)` does: grid x, y and z, stream, function, packed metadata, launch
+  // metadata, the two hooks, and then the kernel's arguments.
+  void call(Objects args) const;
+
+  // Allocates scratch, runs the hooks, packs `args` and launches.
+  void launch(const Destination& to, const LaunchPlan& plan, const Hooks& hooks, Objects args) const;
+
+  const LaunchPlan& plan() const { return plan_; }
+
+ private:
+  struct Scratch {
+    std::int64_t size;
+    std::int64_t align;
+  };
+
+  TritonLauncher(nb::handle spec, Signature signature);
+
+  LaunchOptions options_for(PyObject* packed_metadata) const;
+  nb::object allocate(nb::handle allocator, const Scratch& scratch, const Destination& to) const;
+  void submit(const Destination& to, const LaunchPlan& plan, Word* frame) const;
+
+  std::string prefix_;  // of error messages
+  Packer packer_;
+  bool appends_scratch_;
+  LaunchPlan plan_;
+  std::int64_t num_ctas_;
+  Scratch global_scratch_;
+  Scratch profile_scratch_;
+  Counters& counters_;
+};
+
+}  // namespace kernlaunch

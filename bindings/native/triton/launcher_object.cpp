@@ -1,0 +1,87 @@
+#include "bindings/native/triton/launcher_object.h"
+
+#include <structmember.h>
+
+#include <forward_list>
+
+#include "bindings/native/errors.h"
+
+namespace kernlaunch {
+namespace {
+
+struct LauncherObject {
+  PyObject_HEAD vectorcallfunc vectorcall;
+  const TritonLauncher* current;
+  // Setting an attribute builds a new launcher. Another thread may still be inside an older one.
+  std::forward_list<TritonLauncher>* versions;
+};
+
+LauncherObject* as_launcher(PyObject* self) { return reinterpret_cast<LauncherObject*>(self); }
+
+[[gnu::always_inline]] inline PyObject* run(PyObject* self, Objects args, bool has_keywords) {
+  return guarded([&] {
+    const TritonLauncher* launcher = as_launcher(self)->current;
+    if (has_keywords) refuse(PyExc_TypeError, "a launcher takes no keyword arguments");
+    if (!launcher) refuse(PyExc_RuntimeError, "this launcher's __init__ has not run");
+    launcher->call(args);
+    return nb::none();
+  });
+}
+
+PyObject* call(PyObject* self, PyObject* args, PyObject* keywords) {
+  return run(self, items_of(args), keywords && PyDict_GET_SIZE(keywords));
+}
+
+PyObject* vectorcall(PyObject* self, PyObject* const* args, std::size_t count, PyObject* keywords) {
+  const Objects positional(args, PyVectorcall_NARGS(count));
+  if (Py_TYPE(self)->tp_call != call) [[unlikely]] {
+    // __call__ has been overridden, which 3.11 does not notice by itself.
+    Py_TYPE(self)->tp_flags &= ~Py_TPFLAGS_HAVE_VECTORCALL;
+    return PyObject_Vectorcall(self, args, count, keywords);
+  }
+  return run(self, positional, keywords && PyTuple_GET_SIZE(keywords));
+}
+
+PyObject* create(PyTypeObject* type, PyObject*, PyObject*) {
+  // In 3.11 a class written in Python does not inherit vectorcall.
+  if (type->tp_call == call) type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+  PyObject* self = type->tp_alloc(type, 0);
+  if (self) as_launcher(self)->vectorcall = vectorcall;
+  return self;
+}
+
+PyObject* build(PyObject* self, PyObject* spec) {
+  return guarded([&] {
+    LauncherObject& object = *as_launcher(self);
+    if (!object.versions) object.versions = new std::forward_list<TritonLauncher>;
+    object.current = &object.versions->emplace_front(spec);
+    return nb::none();
+  });
+}
+
+void destroy(PyObject* self) {
+  PyTypeObject* type = Py_TYPE(self);
+  delete as_launcher(self)->versions;
+  type->tp_free(self);
+  Py_DECREF(type);
+}
+
+}  // namespace
+
+void bind_launcher(nb::module_& module) {
+  static PyMethodDef methods[] = {{"_build", build, METH_O, nullptr}, {}};
+  static PyMemberDef members[] = {
+      {"__vectorcalloffset__", T_PYSSIZET, offsetof(LauncherObject, vectorcall), READONLY, nullptr},
+      {}};
+  PyType_Slot slots[] = {{Py_tp_new, reinterpret_cast<void*>(create)},
+                         {Py_tp_dealloc, reinterpret_cast<void*>(destroy)},
+                         {Py_tp_call, reinterpret_cast<void*>(call)},
+                         {Py_tp_methods, methods},
+                         {Py_tp_members, members},
+                         {}};
+  PyType_Spec spec{"kernlaunch._native.Launcher", sizeof(LauncherObject), 0,
+                   Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_VECTORCALL, slots};
+  module.attr("Launcher") = own(PyType_FromSpec(&spec));
+}
+
+}  // namespace kernlaunch

@@ -1,0 +1,59 @@
+// From the arguments of a Triton call to a frame, by steps worked out when the kernel is compiled.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "bindings/native/triton/descriptor.h"
+
+namespace kernlaunch {
+
+class Packer {
+ public:
+  // `types` has one entry for each of `labels`: a Triton type string, or a tuple of entries.
+  // The kernel's parameters are appended to `signature`.
+  Packer(nb::handle labels, nb::handle types, nb::handle descriptor_metas, Signature& signature);
+
+  // Learns where the plan puts each parameter.
+  void place(const LaunchPlan& plan);
+
+  void check_count(Objects args) const {
+    if (args.size() != groups_[0].count) refuse_count(args.size());
+  }
+
+  // `device` is that of the current context. The count must have been checked.
+  void pack(Objects args, Word* frame, int device) const {
+    pack_group(groups_[0], args.data(), frame, device);
+  }
+
+ private:
+  enum class Op : std::uint8_t { Pointer, Int32, Int64, Float32, OtherValue, Descriptor, Tuple };
+
+  // Constexprs have no step.
+  struct Step {
+    Op op;
+    Kind kind;
+    std::uint32_t item;    // in the enclosing call or tuple
+    std::uint32_t word;    // a parameter's index, until place()
+    std::uint32_t detail;  // an index into descriptors_ or groups_
+  };
+
+  // The call itself, or one tuple in it.
+  struct Group {
+    std::size_t count = 0;
+    std::vector<Step> steps;
+    std::vector<std::string> labels;  // one for each step
+  };
+
+  struct Builder;
+
+  void pack_group(const Group& group, PyObject* const* items, Word* frame, int device) const;
+  void pack_rare(const Step& step, PyObject* item, Word* frame, int device) const;
+  void pack_tuple(const Group& group, PyObject* item, Word* frame, int device) const;
+  [[noreturn, gnu::cold]] void refuse_count(std::size_t given) const;
+
+  std::vector<Group> groups_;
+  std::vector<DescriptorPacker> descriptors_;
+};
+
+}  // namespace kernlaunch

@@ -1,0 +1,93 @@
+#include "bindings/native/triton/tensor_map_object.h"
+
+#include <cstdlib>
+#include <cstring>
+
+#include "bindings/native/errors.h"
+#include "bindings/native/triton/descriptor.h"
+#include "bindings/native/triton/host.h"
+
+namespace kernlaunch {
+namespace {
+
+// Inductor's launcher knows these objects by this name and this layout, so both are Triton's.
+constexpr const char* kTypeName = "triton.backends.nvidia.PyCUtensorMap";
+
+struct TensorMapObject {
+  PyObject_HEAD CUtensorMap map;
+};
+
+PyTypeObject* tensor_map_type = nullptr;
+
+PyObject* allocate(PyTypeObject* type, Py_ssize_t) {
+  void* memory = std::aligned_alloc(alignof(TensorMapObject), sizeof(TensorMapObject));
+  if (!memory) return PyErr_NoMemory();
+  std::memset(memory, 0, sizeof(TensorMapObject));
+  return PyObject_Init(static_cast<PyObject*>(memory), type);
+}
+
+PyObject* map_address(PyObject* self, PyObject*) {
+  return PyLong_FromVoidPtr(&reinterpret_cast<TensorMapObject*>(self)->map);
+}
+
+template <typename Encode>
+nb::object new_map(std::uint64_t address, int swizzle, int element_bytes, int type, nb::handle block,
+                   nb::handle shape, nb::handle strides, int padding, bool im2col, Encode encode) {
+  return about("the descriptor", [&] {
+    TensorMapFormat format{static_cast<CUtensorMapDataType>(type),
+                           static_cast<CUtensorMapSwizzle>(swizzle), element_bytes};
+    GlobalTensor tensor{address, static_cast<unsigned>(nb::len(shape)), {}, {}, padding == 1};
+    if (tensor.rank == 0) refuse(PyExc_RuntimeError, "has an empty shape");
+    read_extents(shape, tensor.rank, tensor.shape, "shape");
+    read_extents(strides, tensor.rank, tensor.strides, "strides");
+    read_extents(block, im2col ? 2 : tensor.rank, format.box, "block shape");
+    attach_context();
+    nb::object result = own(allocate(tensor_map_type, 0));
+    encode(reinterpret_cast<TensorMapObject*>(result.ptr())->map, format, tensor);
+    return result;
+  });
+}
+
+nb::object fill_tiled(std::uint64_t address, int swizzle, int element_bytes, int type,
+                      nb::handle block, nb::handle shape, nb::handle strides, int padding) {
+  return new_map(address, swizzle, element_bytes, type, block, shape, strides, padding, false,
+                 encode_tiled_for_triton);
+}
+
+nb::object fill_im2col(std::uint64_t address, int swizzle, int element_bytes, int type,
+                       nb::handle block, nb::handle shape, nb::handle strides, int padding,
+                       nb::handle lower, nb::handle upper, nb::handle element_strides) {
+  return new_map(address, swizzle, element_bytes, type, block, shape, strides, padding, true,
+                 [&](CUtensorMap& map, const TensorMapFormat& format, const GlobalTensor& tensor) {
+                   encode_im2col(map, format, tensor,
+                                 read_window(tensor.rank, lower, upper, element_strides));
+                 });
+}
+
+}  // namespace
+
+const CUtensorMap& read_tensor_map(PyObject* object) {
+  PyTypeObject* type = Py_TYPE(object);
+  if (type != tensor_map_type && std::strcmp(type->tp_name, kTypeName) != 0) {
+    refuse(PyExc_TypeError, "is a tensor map, and takes a PyCUtensorMap, not ", describe(object));
+  }
+  // The map ends the object, whichever CUDA header set its alignment.
+  return *reinterpret_cast<CUtensorMap*>(reinterpret_cast<char*>(object) + type->tp_basicsize -
+                                         sizeof(CUtensorMap));
+}
+
+void bind_tensor_maps(nb::module_& module) {
+  static PyMethodDef methods[] = {{"tma_desc_cpu_ptr", map_address, METH_NOARGS, nullptr}, {}};
+  PyType_Slot slots[] = {{Py_tp_alloc, reinterpret_cast<void*>(allocate)},
+                         {Py_tp_free, reinterpret_cast<void*>(std::free)},
+                         {Py_tp_methods, methods},
+                         {}};
+  PyType_Spec spec{kTypeName, sizeof(TensorMapObject), 0, Py_TPFLAGS_DEFAULT, slots};
+  const nb::handle type = own(PyType_FromSpec(&spec)).release();
+  tensor_map_type = reinterpret_cast<PyTypeObject*>(type.ptr());
+  module.attr("TensorMap") = type;
+  module.def("fill_tiled", fill_tiled);
+  module.def("fill_im2col", fill_im2col);
+}
+
+}  // namespace kernlaunch

@@ -1,0 +1,36 @@
+find_package_headers(CUDA12_INCLUDE nvidia-cuda-runtime-cu12 cuda_runtime_api.h)
+find_package_headers(CUDA_CRT_INCLUDE nvidia-cuda-crt crt/host_defines.h)
+
+# Writes MACRO(name) for each name that PATTERN's first group finds in the headers.
+function(list_names output macro pattern)
+  set(names ${ARGN})
+  foreach(header cuda.h cuda_runtime_api.h)
+    file(READ ${CUDA_INCLUDE}/${header} text)
+    string(REGEX MATCHALL "${pattern}" found "${text}")
+    list(TRANSFORM found REPLACE "${pattern}" "\\1")
+    list(APPEND names ${found})
+  endforeach()
+  list(REMOVE_DUPLICATES names)
+  list(JOIN names ")\n${macro}(" body)
+  file(CONFIGURE OUTPUT ${output} CONTENT "${macro}(${body})\n")
+endfunction()
+
+list_names(error_codes.inc ERROR_CODE "\n +(CUDA_ERROR_[A-Z_0-9]+) += " CUDA_SUCCESS)
+# Prototypes, and the versioned names that macros give to some of them.
+list_names(functions.inc FUNCTION "[ (](cu(da)?[A-Z][A-Za-z0-9]+(_v[0-9])?)[()\n]")
+
+add_library(dryrun_cuda12 OBJECT device_properties.cpp)
+target_include_directories(dryrun_cuda12 SYSTEM PRIVATE ${CUDA12_INCLUDE} ${CUDA_CRT_INCLUDE})
+
+add_library(dryrun SHARED
+  blas.cpp call.cpp cubin.cpp device.cpp device_properties.cpp entry_points.cpp errors.cpp
+  graph.cpp launch.cpp memory.cpp module.cpp ptx.cpp runtime.cpp runtime_kernels.cpp stream.cpp
+  tensor_map.cpp trace.cpp unmodelled.cpp $<TARGET_OBJECTS:dryrun_cuda12>)
+target_include_directories(dryrun SYSTEM PRIVATE
+  ${CUDA_INCLUDE} ${CUDA_CRT_INCLUDE} ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(dryrun PRIVATE ${CMAKE_DL_LIBS})
+# It is preloaded into programs that may bring a newer C++ library of their own.
+target_link_options(dryrun PRIVATE -static-libstdc++ LINKER:-Bsymbolic
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(dryrun PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1)
+install(TARGETS dryrun LIBRARY DESTINATION kernlaunch/_dryrun COMPONENT python)

@@ -1,0 +1,177 @@
+// Kernel launches: checked as the driver checks them, then recorded and not run.
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <span>
+
+#include "dryrun/device.h"
+#include "dryrun/module.h"
+#include "dryrun/stream.h"
+
+namespace dryrun {
+namespace {
+
+std::uint64_t volume(const Dim3& dims) { return std::uint64_t{dims[0]} * dims[1] * dims[2]; }
+
+struct Launch {
+  const Function& function;
+  Dim3 grid;
+  Dim3 block;
+  unsigned shared;
+  Dim3 cluster{};
+  bool cooperative = false;
+  int shared_mode = CU_SHARED_MEMORY_MODE_DEFAULT;
+  Record attributes;
+
+  Launch(const CUlaunchConfig* config, CUfunction handle)
+      : function(Functions::get(handle)),
+        grid{out(config).gridDimX, config->gridDimY, config->gridDimZ},
+        block{config->blockDimX, config->blockDimY, config->blockDimZ},
+        shared(config->sharedMemBytes) {
+    require(config->attrs || !config->numAttrs);
+    for (const CUlaunchAttribute& item : std::span(config->attrs, config->numAttrs)) read(item);
+    check_shape();
+    check_cluster();
+    require(!cooperative || volume(grid) <= resident_blocks(),
+            CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE);
+  }
+
+  void read(const CUlaunchAttribute& item) {
+    const CUlaunchAttributeValue& value = item.value;
+    switch (item.id) {
+      case CU_LAUNCH_ATTRIBUTE_IGNORE:
+        break;
+      case CU_LAUNCH_ATTRIBUTE_COOPERATIVE:
+        cooperative = value.cooperative != 0;
+        attributes.number("cooperative", value.cooperative);
+        break;
+      case CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION:
+        attributes.number("programmatic", value.programmaticStreamSerializationAllowed);
+        break;
+      case CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION:
+        cluster = {value.clusterDim.x, value.clusterDim.y, value.clusterDim.z};
+        require(volume(cluster) > 0 && architecture() >= 90, CUDA_ERROR_INVALID_CLUSTER_SIZE);
+        attributes.dims("cluster", cluster);
+        break;
+      case CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE:
+        attributes.number("cluster_policy", value.clusterSchedulingPolicyPreference);
+        break;
+      case CU_LAUNCH_ATTRIBUTE_SHARED_MEMORY_MODE:
+        require(has_shared_modes());
+        shared_mode = value.sharedMemoryMode;
+        attributes.number("shared_mode", shared_mode);
+        break;
+      default:
+        must(refuse("launch attribute " + std::to_string(item.id)));
+    }
+  }
+
+  void check_shape() const {
+    for (int axis = 0; axis < 3; ++axis) {
+      const auto limit = [&](CUdevice_attribute x) {
+        return static_cast<unsigned>(attribute(static_cast<CUdevice_attribute>(x + axis)));
+      };
+      require(grid.at(axis) >= 1 && grid.at(axis) <= limit(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X));
+      require(block.at(axis) >= 1 && block.at(axis) <= limit(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X));
+    }
+    const KernelInfo& info = function.info;
+    require(volume(block) <= info.max_threads);
+    require(!volume(info.required_block) || block == info.required_block);
+    require(volume(block) <= static_cast<unsigned>(function.max_threads()),
+            CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
+    require(shared <= static_cast<unsigned>(dynamic_shared_limit(function, shared_mode)));
+  }
+
+  void check_cluster() {
+    const Dim3& required = function.info.required_cluster;
+    if (!volume(cluster)) cluster = required;
+    if (!volume(cluster)) return;
+    bool valid = (!volume(required) || cluster == required) &&
+                 volume(cluster) <= (function.large_clusters ? 16 : 8);
+    for (int axis = 0; axis < 3; ++axis) valid = valid && grid.at(axis) % cluster.at(axis) == 0;
+    require(valid, CUDA_ERROR_INVALID_CLUSTER_SIZE);
+  }
+
+  std::uint64_t resident_blocks() const {
+    return static_cast<std::uint64_t>(attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)) *
+           function.blocks_per_multiprocessor(volume(block), shared);
+  }
+};
+
+std::string library_at(const void* address) {
+  Dl_info info{};
+  const std::string path = dladdr(address, &info) && info.dli_fname ? info.dli_fname : "";
+  return path.substr(path.rfind('/') + 1);
+}
+
+void launch_kernel(const CUlaunchConfig* config, CUfunction handle, void** params, void** extra,
+                   const void* caller) {
+  current_context();
+  require(!params || !extra);
+  if (extra) must(refuse("passing parameters in `extra`"));
+  const Launch launch(config, handle);
+  const Function& function = launch.function;
+  require(stream_device(config->hStream) == function.device, CUDA_ERROR_INVALID_HANDLE);
+
+  std::vector<std::string> values;
+  for (const std::size_t size : function.info.param_sizes) {
+    require(params && params[values.size()]);
+    values.push_back(hex(params[values.size()], size));
+  }
+
+  // The time follows from what the kernel is, so that autotuning picks the same config every run.
+  // It is long, so that a benchmark that fills a fixed time makes few launches.
+  const std::uint64_t seed = function.info.registers + launch.shared / 512 + volume(launch.block);
+  Graph* graph = enqueue(config->hStream, 8 + static_cast<double>(seed % 61) / 16);
+  if (graph) graph->kernels.push_back(handle);
+  count_launch();
+  Record()
+      .text("event", "launch")
+      .text("kernel", function.name)
+      .text("caller", library_at(caller))
+      .text("image", hex(&function.image_hash, sizeof function.image_hash))
+      .number("device", function.device)
+      .number("stream", reinterpret_cast<std::int64_t>(config->hStream))
+      .number("captured", graph != nullptr)
+      .dims("grid", launch.grid)
+      .dims("block", launch.block)
+      .number("shared", launch.shared)
+      .object("attributes", launch.attributes)
+      .object("function", Record()
+                              .number("max_dynamic_shared", function.max_dynamic_shared)
+                              .number("cache_config", function.cache_config)
+                              .number("large_clusters", function.large_clusters)
+                              .number("shared_mode", function.shared_mode))
+      .texts("params", values)
+      .write();
+}
+
+}  // namespace
+
+DRYRUN_API CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function,
+                                     void** params, void** extra) {
+  if (instant()) return count_launch(), CUDA_SUCCESS;
+  const void* caller = __builtin_return_address(0);
+  return call([=] { launch_kernel(config, function, params, extra, caller); });
+}
+
+DRYRUN_API CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned gz,
+                                   unsigned bx, unsigned by, unsigned bz, unsigned shared,
+                                   CUstream stream, void** params, void** extra) {
+  if (instant()) return count_launch(), CUDA_SUCCESS;
+  const void* caller = __builtin_return_address(0);
+  const CUlaunchConfig config{gx, gy, gz, bx, by, bz, shared, stream, nullptr, 0};
+  return call([&] { launch_kernel(&config, function, params, extra, caller); });
+}
+
+DRYRUN_API CUresult cuOccupancyMaxActiveClusters(int* clusters, CUfunction function,
+                                                 const CUlaunchConfig* config) {
+  return call([&] {
+    current_context();
+    const Launch launch(config, function);
+    require(volume(launch.cluster) > 0, CUDA_ERROR_INVALID_CLUSTER_SIZE);
+    out(clusters) = static_cast<int>(launch.resident_blocks() / volume(launch.cluster));
+  });
+}
+
+}  // namespace dryrun

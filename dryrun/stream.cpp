@@ -1,0 +1,249 @@
+#include "dryrun/stream.h"
+
+#include <algorithm>
+#include <optional>
+#include <thread>
+
+#include "dryrun/device.h"
+
+namespace dryrun {
+namespace {
+
+struct Capture {
+  CUstream origin;
+  CUgraph graph;
+  CUstreamCaptureMode mode;
+  std::thread::id thread;
+  std::vector<CUstream> streams;
+  bool invalidated = false;
+};
+
+struct Stream {
+  int device;
+  bool blocking;
+  int priority;
+  std::shared_ptr<Capture> capture{};
+};
+
+struct Event {
+  bool timed;
+  std::optional<double> time{};
+  std::weak_ptr<Capture> capture{};
+};
+
+struct Timeline {
+  double clock = 0;
+  std::vector<std::shared_ptr<Capture>> captures;
+};
+
+using Streams = Handles<CUstream, Stream>;
+using Events = Handles<CUevent, Event>;
+
+thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+
+Timeline& timeline() { return immortal<Timeline>(); }
+
+bool is_default(CUstream stream) {
+  return !stream || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
+}
+
+std::shared_ptr<Capture> capture_of(CUstream stream) {
+  current_context();
+  return is_default(stream) ? nullptr : Streams::get(stream).capture;
+}
+
+[[noreturn]] void invalidate(Capture& capture, CUresult code) {
+  capture.invalidated = true;
+  throw Failure{code};
+}
+
+// The legacy stream waits for every blocking stream, and so cannot be used while one is captured.
+Capture* capture_blocking_legacy(CUstream stream) {
+  if (stream && stream != CU_STREAM_LEGACY) return nullptr;
+  for (const auto& capture : timeline().captures) {
+    const Stream& origin = Streams::get(capture->origin);
+    if (origin.blocking && origin.device == current_device()) return capture.get();
+  }
+  return nullptr;
+}
+
+void wait_on_host(const std::shared_ptr<Capture>& capture, CUresult if_captured) {
+  current_context();
+  if (capture) invalidate(*capture, if_captured);
+  forbid_during_capture();
+}
+
+}  // namespace
+
+Graph* enqueue(CUstream stream, double milliseconds) {
+  const auto capture = capture_of(stream);
+  if (!capture) {
+    if (Capture* other = capture_blocking_legacy(stream)) {
+      invalidate(*other, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
+    }
+    timeline().clock += milliseconds;
+    return nullptr;
+  }
+  require(!capture->invalidated, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+  Graph& graph = Graphs::get(capture->graph);
+  graph.nodes += milliseconds > 0;
+  graph.milliseconds += milliseconds;
+  return &graph;
+}
+
+int stream_device(CUstream stream) {
+  return is_default(stream) ? current_context().device : Streams::get(stream).device;
+}
+
+void forbid_during_capture() {
+  if (thread_mode == CU_STREAM_CAPTURE_MODE_RELAXED) return;
+  for (const auto& capture : timeline().captures) {
+    const bool own = capture->thread == std::this_thread::get_id();
+    if (own ? capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED
+            : capture->mode == CU_STREAM_CAPTURE_MODE_GLOBAL &&
+                  thread_mode == CU_STREAM_CAPTURE_MODE_GLOBAL) {
+      invalidate(*capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    }
+  }
+}
+
+DRYRUN_API CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned flags, int priority) {
+  return call([&] {
+    require(flags <= CU_STREAM_NON_BLOCKING);
+    out(stream) = Streams::add({current_context().device, flags == CU_STREAM_DEFAULT, priority});
+  });
+}
+
+DRYRUN_API CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
+  return call([&] { must(cuStreamCreateWithPriority(stream, flags, 0)); });
+}
+
+DRYRUN_API CUresult cuStreamDestroy(CUstream stream) {
+  return call([&] {
+    if (capture_of(stream)) must(refuse("destroying a stream during its capture"));
+    Streams::remove(stream);
+  });
+}
+
+DRYRUN_API CUresult cuStreamGetPriority(CUstream stream, int* priority) {
+  return call([&] { out(priority) = is_default(stream) ? 0 : Streams::get(stream).priority; });
+}
+
+DRYRUN_API CUresult cuStreamSynchronize(CUstream stream) {
+  return call([&] { wait_on_host(capture_of(stream), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED); });
+}
+
+DRYRUN_API CUresult cuStreamQuery(CUstream stream) {
+  return call([&] { must(cuStreamSynchronize(stream)); });
+}
+
+DRYRUN_API CUresult cuCtxSynchronize() {
+  return call([&] {
+    const auto& captures = timeline().captures;
+    wait_on_host(captures.empty() ? nullptr : captures[0], CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  });
+}
+
+DRYRUN_API CUresult cuEventCreate(CUevent* event, unsigned flags) {
+  return call([&] {
+    current_context();
+    out(event) = Events::add({!(flags & CU_EVENT_DISABLE_TIMING)});
+  });
+}
+
+DRYRUN_API CUresult cuEventDestroy(CUevent event) {
+  return call([&] { Events::remove(event); });
+}
+
+DRYRUN_API CUresult cuEventRecord(CUevent handle, CUstream stream) {
+  return call([&] {
+    Event& event = Events::get(handle);
+    enqueue(stream, 0);
+    event.time = timeline().clock;
+    event.capture = capture_of(stream);
+  });
+}
+
+DRYRUN_API CUresult cuEventSynchronize(CUevent event) {
+  return call([&] { wait_on_host(Events::get(event).capture.lock(), CUDA_ERROR_CAPTURED_EVENT); });
+}
+
+DRYRUN_API CUresult cuEventQuery(CUevent event) {
+  return call([&] { must(cuEventSynchronize(event)); });
+}
+
+DRYRUN_API CUresult cuEventElapsedTime(float* milliseconds, CUevent from, CUevent to) {
+  return call([&] {
+    const Event& start = Events::get(from);
+    const Event& end = Events::get(to);
+    require(start.timed && end.timed && start.time && end.time, CUDA_ERROR_INVALID_HANDLE);
+    out(milliseconds) = static_cast<float>(end.time.value_or(0) - start.time.value_or(0));
+  });
+}
+
+DRYRUN_API CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
+  return call([&] {
+    enqueue(stream, 0);
+    const auto theirs = Events::get(event).capture.lock();
+    const auto ours = capture_of(stream);
+    if (!theirs || theirs == ours) return;
+    if (ours) invalidate(*ours, CUDA_ERROR_STREAM_CAPTURE_MERGE);
+    if (is_default(stream)) invalidate(*theirs, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
+    Streams::get(stream).capture = theirs;
+    theirs->streams.push_back(stream);
+  });
+}
+
+DRYRUN_API CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
+  if (stream == CU_STREAM_PER_THREAD) return refuse("capturing the per-thread stream");
+  return call([&] {
+    require(!is_default(stream), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    require(!capture_of(stream), CUDA_ERROR_ILLEGAL_STATE);
+    timeline().captures.push_back(std::make_shared<Capture>(
+        Capture{stream, Graphs::add({}), mode, std::this_thread::get_id(), {stream}}));
+    Streams::get(stream).capture = timeline().captures.back();
+  });
+}
+
+DRYRUN_API CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  return call([&] {
+    const auto capture = capture_of(stream);
+    require(capture != nullptr, CUDA_ERROR_ILLEGAL_STATE);
+    require(capture->origin == stream, CUDA_ERROR_STREAM_CAPTURE_UNMATCHED);
+    for (CUstream member : capture->streams) Streams::get(member).capture.reset();
+    std::erase(timeline().captures, capture);
+    out(graph) = capture->invalidated ? nullptr : capture->graph;
+    if (capture->invalidated) Graphs::remove(capture->graph);
+    require(!capture->invalidated, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+  });
+}
+
+DRYRUN_API CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus* status,
+                                              cuuint64_t* id, CUgraph* graph,
+                                              const CUgraphNode** dependencies,
+                                              std::size_t* count) {
+  if (instant()) return *status = CU_STREAM_CAPTURE_STATUS_NONE, CUDA_SUCCESS;
+  return call([&] {
+    const auto capture = capture_of(stream);
+    require(!capture_blocking_legacy(stream), CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
+    out(status) = CU_STREAM_CAPTURE_STATUS_NONE;
+    if (!capture) return;
+    *status = capture->invalidated ? CU_STREAM_CAPTURE_STATUS_INVALIDATED
+                                   : CU_STREAM_CAPTURE_STATUS_ACTIVE;
+    if (id) *id = reinterpret_cast<cuuint64_t>(capture->graph);
+    if (graph) *graph = capture->graph;
+    if (dependencies) *dependencies = nullptr;
+    if (count) *count = 0;
+  });
+}
+
+DRYRUN_API CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  return call(
+      [&] { must(cuStreamGetCaptureInfo_v2(stream, status, nullptr, nullptr, nullptr, nullptr)); });
+}
+
+DRYRUN_API CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  return call([&] { std::swap(out(mode), thread_mode); });
+}
+
+}  // namespace dryrun

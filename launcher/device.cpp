@@ -1,0 +1,103 @@
+#include "launcher/device.h"
+
+#include <array>
+#include <map>
+#include <mutex>
+
+#include "launcher/error.h"
+#include "launcher/text.h"
+
+namespace kernlaunch {
+namespace {
+
+void start_cuda() { check(driver().Init(0), "starting CUDA"); }
+
+CUdevice device_handle(int device) {
+  start_cuda();
+  CUdevice handle = 0;
+  if (const CUresult result = driver().DeviceGet(&handle, device)) {
+    throw_driver_error(result, concat("there is no device ", device));
+  }
+  return handle;
+}
+
+// Retained once and never released, since modules and other libraries live in it.
+CUcontext primary_context(int device) {
+  static std::mutex mutex;
+  static auto& retained = *new std::map<int, CUcontext>;
+  const std::lock_guard lock(mutex);
+  if (const auto found = retained.find(device); found != retained.end()) return found->second;
+  CUcontext context = nullptr;
+  check(driver().DevicePrimaryCtxRetain(&context, device_handle(device)), "creating a context");
+  return retained[device] = context;
+}
+
+}  // namespace
+
+int device_count() {
+  start_cuda();
+  int count = 0;
+  check(driver().DeviceGetCount(&count), "counting devices");
+  return count;
+}
+
+std::string device_name(int device) {
+  std::array<char, 256> name{};
+  check(driver().DeviceGetName(name.data(), name.size() - 1, device_handle(device)),
+        "reading a device's name");
+  return name.data();
+}
+
+int device_attribute(int device, CUdevice_attribute attribute) {
+  int value = 0;
+  check(driver().DeviceGetAttribute(&value, attribute, device_handle(device)),
+        "reading a device attribute");
+  return value;
+}
+
+void use_device(int device) {
+  check(driver().CtxSetCurrent(primary_context(device)), "making a context current");
+}
+
+int ensure_context(int device) {
+  if (const int current = context_device(); current != kNoDevice) return current;
+  start_cuda();
+  CUcontext context = nullptr;
+  check(driver().CtxGetCurrent(&context), "reading the current context");
+  if (!context) use_device(device);
+  CUdevice current = 0;
+  check(driver().CtxGetDevice(&current), "reading the current device");
+  return current;
+}
+
+std::optional<std::uint64_t> device_address(std::uint64_t address) {
+  CUdeviceptr translated = 0;
+  const CUresult result =
+      driver().PointerGetAttribute(&translated, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, address);
+  if (result == CUDA_ERROR_INVALID_VALUE) return std::nullopt;
+  check(result, "could not be looked up");
+  return translated;
+}
+
+int owning_device(std::uint64_t address) {
+  int device = kNoDevice;
+  const CUresult result =
+      driver().PointerGetAttribute(&device, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address);
+  return result == CUDA_SUCCESS && device >= 0 ? device : kNoDevice;
+}
+
+void set_printf_fifo_size(std::size_t bytes) {
+  // Once a kernel has printed, the driver refuses even the size that it already has.
+  std::size_t current = 0;
+  check(driver().CtxGetLimit(&current, CU_LIMIT_PRINTF_FIFO_SIZE), "reading the printf limit");
+  if (current == bytes) return;
+  check(driver().CtxSetLimit(CU_LIMIT_PRINTF_FIFO_SIZE, bytes), "setting the printf limit");
+}
+
+bool is_capturing(CUstream stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  check(driver().StreamIsCapturing(stream, &status), "asking whether a stream is captured");
+  return status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+}  // namespace kernlaunch

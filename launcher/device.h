@@ -1,0 +1,41 @@
+// Devices, their contexts, and the memory that they can reach. Whatever needs CUDA starts it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "launcher/driver.h"
+
+namespace kernlaunch {
+
+inline constexpr int kNoDevice = -1;
+
+int device_count();
+std::string device_name(int device);
+int device_attribute(int device, CUdevice_attribute attribute);
+
+// The device of the calling thread's context, or kNoDevice when it has no usable context.
+inline int context_device() {
+  CUdevice device = 0;
+  return driver().CtxGetDevice(&device) == CUDA_SUCCESS ? device : kNoDevice;
+}
+
+// Makes the device's primary context current.
+void use_device(int device);
+
+// Makes the device's primary context current, unless the thread has a context already.
+// Returns the device of the context that is then current.
+int ensure_context(int device);
+
+// The address by which a kernel in the current context reaches `address`, if it can.
+std::optional<std::uint64_t> device_address(std::uint64_t address);
+
+// The device that holds `address`, or kNoDevice for anything but device memory.
+int owning_device(std::uint64_t address);
+
+void set_printf_fifo_size(std::size_t bytes);
+bool is_capturing(CUstream stream);
+
+}  // namespace kernlaunch

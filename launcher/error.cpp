@@ -1,0 +1,46 @@
+#include "launcher/error.h"
+
+#include "launcher/driver.h"
+#include "launcher/text.h"
+
+namespace kernlaunch {
+namespace {
+
+bool ruins_context(CUresult code) {
+  switch (code) {
+    case CUDA_ERROR_CONTAINED:
+    case CUDA_ERROR_ILLEGAL_ADDRESS:
+    case CUDA_ERROR_LAUNCH_TIMEOUT:
+    case CUDA_ERROR_ASSERT:
+    case CUDA_ERROR_HARDWARE_STACK_ERROR:
+    case CUDA_ERROR_ILLEGAL_INSTRUCTION:
+    case CUDA_ERROR_MISALIGNED_ADDRESS:
+    case CUDA_ERROR_INVALID_ADDRESS_SPACE:
+    case CUDA_ERROR_INVALID_PC:
+    case CUDA_ERROR_LAUNCH_FAILED:
+    case CUDA_ERROR_TENSOR_MEMORY_LEAK:
+    case CUDA_ERROR_MPS_CLIENT_TERMINATED:
+    case CUDA_ERROR_EXTERNAL_DEVICE:
+      return true;
+    default:
+      return false;
+  }
+}
+
+std::string describe(CUresult code, std::string_view detail) {
+  const char* wording = nullptr;
+  driver().GetErrorString(code, &wording);
+  return concat(wording ? wording : "unknown error", " (", code, "): ", detail,
+                ruins_context(code) ? ". An earlier launch may be the cause, and the process "
+                                      "must restart before it can use CUDA again"
+                                    : "");
+}
+
+}  // namespace
+
+DriverError::DriverError(CUresult code, std::string_view detail)
+    : std::runtime_error(describe(code, detail)), code_(code), detail_(detail) {}
+
+void throw_driver_error(CUresult code, std::string_view detail) { throw DriverError(code, detail); }
+
+}  // namespace kernlaunch

@@ -1,0 +1,175 @@
+#include "launcher/module.h"
+
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "launcher/device.h"
+#include "launcher/error.h"
+#include "launcher/text.h"
+
+namespace kernlaunch {
+namespace {
+
+constexpr int kDefaultSharedLimit = 48 * 1024;
+
+// Exists only for modules that a graph has captured.
+struct Captured {
+  int graphs = 0;
+  cuuint64_t last_capture = 0;
+  bool unload_requested = false;
+};
+
+// The mutex protects every container, and is never held across a driver call.
+struct Registry {
+  std::mutex mutex;
+  std::unordered_map<CUfunction, CUmodule> module_of;
+  std::unordered_map<CUmodule, CUfunction> function_of;
+  std::unordered_map<CUmodule, Captured> captured;
+  std::vector<CUmodule> abandoned;  // by their last graph
+};
+
+Registry& registry() {
+  static auto& instance = *new Registry;  // The driver may destroy graphs during exit.
+  return instance;
+}
+
+// Runs on a driver thread, where CUDA calls are forbidden, so the next load or unload finishes up.
+void CUDA_CB graph_destroyed(void* handle) {
+  Registry& all = registry();
+  const std::lock_guard lock(all.mutex);
+  const auto entry = all.captured.find(static_cast<CUmodule>(handle));
+  if (--entry->second.graphs > 0) return;
+  if (entry->second.unload_requested) all.abandoned.push_back(entry->first);
+  all.captured.erase(entry);
+}
+
+void unload_abandoned() {
+  std::vector<CUmodule> modules;
+  {
+    const std::lock_guard lock(registry().mutex);
+    modules.swap(registry().abandoned);
+  }
+  for (CUmodule module : modules) driver().ModuleUnload(module);  // Nobody is left to tell.
+}
+
+int function_attribute(CUfunction function, CUfunction_attribute attribute) {
+  int value = 0;
+  check(driver().FuncGetAttribute(&value, attribute, function), "reading the kernel's attributes");
+  return value;
+}
+
+void set_dynamic_shared_limit(CUfunction function, int bytes) {
+  check(driver().FuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes),
+        "raising the shared memory limit");
+}
+
+void allow_shared_memory(CUfunction function, SharedMemoryRequest shared, int device) {
+  if (shared.bytes <= kDefaultSharedLimit) return;
+  const int limit = device_attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+  if (limit <= kDefaultSharedLimit) return;
+  if (shared.oversized &&
+      driver().FuncSetAttribute(function, CU_FUNC_ATTRIBUTE_SHARED_MEMORY_MODE,
+                                CU_SHARED_MEMORY_MODE_ALLOW_OVERSIZED_SHARED_MEMORY) ==
+          CUDA_SUCCESS) {
+    return;
+  }
+  check(driver().FuncSetCacheConfig(function, CU_FUNC_CACHE_PREFER_SHARED),
+        "preferring shared memory");
+  set_dynamic_shared_limit(
+      function, limit - function_attribute(function, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES));
+}
+
+}  // namespace
+
+LoadedKernel load_kernel(const std::string& name, const void* image, SharedMemoryRequest shared,
+                         int device) {
+  unload_abandoned();
+  LoadedKernel kernel;
+  try {
+    check(driver().ModuleLoadData(&kernel.module, image), "loading its image");
+    check(driver().ModuleGetFunction(&kernel.function, kernel.module, name.c_str()),
+          "finding it in its image");
+    kernel.registers = function_attribute(kernel.function, CU_FUNC_ATTRIBUTE_NUM_REGS);
+    kernel.local_bytes = function_attribute(kernel.function, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES);
+    kernel.max_threads =
+        function_attribute(kernel.function, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+    allow_shared_memory(kernel.function, shared, device);
+  } catch (const DriverError& error) {
+    if (kernel.module) driver().ModuleUnload(kernel.module);
+    throw DriverError(error.code(), concat(name, ": ", error.detail()));
+  }
+  const std::lock_guard lock(registry().mutex);
+  registry().module_of[kernel.function] = kernel.module;
+  registry().function_of[kernel.module] = kernel.function;
+  return kernel;
+}
+
+void unload_module(CUmodule module) {
+  unload_abandoned();
+  {
+    Registry& all = registry();
+    const std::lock_guard lock(all.mutex);
+    if (const auto known = all.function_of.extract(module)) all.module_of.erase(known.mapped());
+    if (const auto entry = all.captured.find(module); entry != all.captured.end()) {
+      entry->second.unload_requested = true;
+      return;
+    }
+  }
+  const CUresult result = driver().ModuleUnload(module);
+  if (result != CUDA_ERROR_DEINITIALIZED) check(result, "unloading a module");
+}
+
+void keep_for_capture(CUfunction function, CUstream stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  cuuint64_t capture = 0;
+  CUgraph graph = nullptr;
+  // A stream that this call refuses fails the launch too, which reports it.
+  if (driver().StreamGetCaptureInfo(stream, &status, &capture, &graph, nullptr, nullptr) ||
+      status != CU_STREAM_CAPTURE_STATUS_ACTIVE) {
+    return;
+  }
+
+  CUmodule module = nullptr;
+  {
+    Registry& all = registry();
+    const std::lock_guard lock(all.mutex);
+    const auto known = all.module_of.find(function);
+    if (known == all.module_of.end()) return;
+    module = known->second;
+    Captured& entry = all.captured[module];
+    if (entry.graphs > 0 && entry.last_capture == capture) return;
+    entry.last_capture = capture;
+    ++entry.graphs;
+  }
+  CUuserObject owner = nullptr;
+  CUresult result = driver().UserObjectCreate(&owner, module, graph_destroyed, 1,
+                                              CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
+  if (result == CUDA_SUCCESS) {
+    result = driver().GraphRetainUserObject(graph, owner, 1, CU_GRAPH_USER_OBJECT_MOVE);
+    if (result != CUDA_SUCCESS) driver().UserObjectRelease(owner, 1);
+  } else {
+    graph_destroyed(module);
+  }
+  check(result, "tying its module to the graph");
+}
+
+void allow_large_clusters(CUfunction function) {
+  check(driver().FuncSetAttribute(function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
+        "allowing clusters of more than 8 blocks");
+}
+
+int max_active_clusters(CUfunction function, int shared_bytes, unsigned cluster_size) {
+  set_dynamic_shared_limit(function, shared_bytes);
+  allow_large_clusters(function);
+  CUlaunchAttribute cluster{};
+  cluster.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+  cluster.value.clusterDim = {cluster_size, 1, 1};
+  const CUlaunchConfig config{cluster_size, 1, 1, 128, 1, 1, static_cast<unsigned>(shared_bytes),
+                              nullptr, &cluster, 1};
+  int clusters = 0;
+  check(driver().OccupancyMaxActiveClusters(&clusters, function, &config), "counting clusters");
+  return clusters;
+}
+
+}  // namespace kernlaunch

@@ -1,0 +1,1 @@
+add_library(signature STATIC signature.cpp triton_type.cpp)

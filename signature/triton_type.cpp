@@ -1,0 +1,73 @@
+#include "signature/triton_type.h"
+
+#include <algorithm>
+#include <charconv>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+namespace kernlaunch {
+namespace {
+
+constexpr std::pair<std::string_view, Kind> kValueTypes[] = {
+    {"i32", Kind::Int32},     {"i64", Kind::Int64},    {"fp32", Kind::Float32},
+    {"u1", Kind::Bool},       {"i1", Kind::Bool},      {"i8", Kind::Int8},
+    {"i16", Kind::Int16},     {"u8", Kind::UInt8},     {"u16", Kind::UInt16},
+    {"u32", Kind::UInt32},    {"u64", Kind::UInt64},   {"fp16", Kind::Float16},
+    {"bf16", Kind::BFloat16}, {"f32", Kind::Float32},  {"fp64", Kind::Float64},
+    {"nvTmaDesc", Kind::TensorMap},
+};
+
+[[noreturn]] void refuse(std::string_view text, std::string_view why) {
+  throw std::invalid_argument("has the type '" + std::string(text) + "', " + std::string(why));
+}
+
+unsigned descriptor_rank(std::string_view text) {
+  const auto open = text.find('[');
+  const auto close = text.find(']', open);
+  if (close == std::string_view::npos) refuse(text, "which gives no block shape");
+  auto rank = static_cast<unsigned>(std::ranges::count(text.substr(open, close - open), ',') + 1);
+
+  // An im2col block is always two-dimensional, so the type states its tensor's rank.
+  constexpr std::string_view kInputRank = ",input_rank=";
+  if (const auto at = text.find(kInputRank); at != std::string_view::npos) {
+    rank = 0;
+    std::from_chars(text.data() + at + kInputRank.size(), text.data() + text.size(), rank);
+  }
+  if (rank < 1 || rank > kMaxDescriptorRank) refuse(text, "and a descriptor's rank is 1 to 5");
+  return rank;
+}
+
+void append_extents(Signature& signature, unsigned rank) {
+  signature.append(Kind::Int32, rank);
+  signature.append(Kind::Int64, rank);
+}
+
+}  // namespace
+
+TritonType parse_triton_type(std::string_view text) {
+  using Form = TritonType::Form;
+  if (text == "constexpr") return {};
+  if (text.starts_with('*')) return {.form = Form::Value, .kind = Kind::Pointer};
+  for (const auto& [name, kind] : kValueTypes) {
+    if (name == text) return {.form = Form::Value, .kind = kind};
+  }
+  if (text.starts_with("tensordesc<") || text.starts_with("tensordesc_im2col<")) {
+    return {.form = Form::Descriptor, .rank = descriptor_rank(text)};
+  }
+  refuse(text, "which cannot be passed to a kernel");
+}
+
+void append_encoded_descriptor(Signature& signature, unsigned rank) {
+  signature.append(Kind::TensorMap);
+  append_extents(signature, rank);
+}
+
+void append_decomposed_descriptor(Signature& signature, unsigned rank, unsigned flags) {
+  signature.append(Kind::Pointer);
+  signature.append(Kind::Int64, std::size_t{2} * rank);
+  signature.append(Kind::Bool, flags);
+  append_extents(signature, rank);
+}
+
+}  // namespace kernlaunch
