@@ -44,10 +44,10 @@ struct Lock {
   }
 };
 
-// "CUresult cuMemAlloc_v2(...)" gives "cuMemAlloc".
+// "CUresult dryrun::cuMemAlloc_v2(...)" gives "cuMemAlloc".
 std::string_view bare_name(std::string_view pretty) {
   pretty = pretty.substr(0, pretty.find('('));
-  pretty = pretty.substr(pretty.rfind(' ') + 1);
+  pretty = pretty.substr(pretty.find_last_of(" :") + 1);
   return pretty.substr(0, pretty.rfind("_v"));
 }
 

@@ -15,7 +15,7 @@ class Release:
     passes_doubled_fp4_shape: bool = True
     #: Tiled maps of small tensors have a bit cleared, on drivers that need it.
     small_tensor_workaround: bool = False
-    #: uint8, uint16 and uint32 parameters take objects with `__index__`, and not just ints.
+    #: bool, uint8, uint16 and uint32 parameters take objects with `__index__`, and not just ints.
     narrow_unsigned_takes_index: bool = True
     #: The same for uint64, which depends on CPython too.
     uint64_takes_index: bool = sys.version_info >= (3, 14)

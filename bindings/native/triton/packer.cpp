@@ -14,7 +14,8 @@ namespace {
 // Some releases refuse a NumPy integer for an unsigned parameter, and so do we under them.
 bool needs_plain_int(Kind kind) {
   if (kind == Kind::UInt64) return !host.uint64_takes_index;
-  return kind >= Kind::UInt8 && kind <= Kind::UInt32 && !host.narrow_unsigned_takes_index;
+  const bool is_unsigned = kind == Kind::Bool || (kind >= Kind::UInt8 && kind <= Kind::UInt32);
+  return is_unsigned && !host.narrow_unsigned_takes_index;
 }
 
 void pack_other_value(Kind kind, PyObject* item, Word* out) {

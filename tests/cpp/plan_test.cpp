@@ -1,0 +1,91 @@
+#include "launcher/plan.h"
+
+#include <gmock/gmock.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <stdexcept>
+
+#include "launcher/device.h"
+#include "launcher/error.h"
+#include "launcher/module.h"
+
+extern "C" void kernlaunchDryRunSetInstant(int on);
+
+namespace {
+std::atomic<long> allocations{0};
+}
+
+// Counts this program's allocations. The dry-run driver has a C++ library of its own.
+void* operator new(std::size_t size) { return ++allocations, std::malloc(size); }
+void* operator new(std::size_t size, std::align_val_t align) {
+  const auto step = static_cast<std::size_t>(align);
+  return ++allocations, std::aligned_alloc(step, (size + step - 1) / step * step);
+}
+[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
+
+namespace kernlaunch {
+namespace {
+
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+Signature repeated(Kind kind, std::size_t count) {
+  Signature signature;
+  signature.append(kind, count);
+  return signature;
+}
+
+LoadedKernel load_empty_kernel(int shared = 0) {
+  ensure_context(0);
+  return load_kernel("k", ".version 8.0 .target sm_90 .entry k() { ret; }", {shared, false}, 0);
+}
+
+TEST(LaunchPlan, TensorMapsAreAlignedInFramesOfAnySize) {
+  for (const std::size_t before : {1, 17, 300, 3000}) {
+    Signature signature = repeated(Kind::Int8, before);
+    signature.append(Kind::TensorMap);
+    const LaunchPlan plan(signature, {});
+    Frame frame(plan.frame_words());
+    EXPECT_EQ(reinterpret_cast<std::uintptr_t>(&frame[plan.word_of(before)]) % 128, 0U);
+    EXPECT_EQ(plan.frame_words(), plan.word_of(before) + 16);
+  }
+}
+
+TEST(LaunchPlan, RefusesMoreBytesThanTheDriverTakes) {
+  EXPECT_NO_THROW(LaunchPlan(repeated(Kind::Int32, 8191), {}));
+  EXPECT_THROW(LaunchPlan(repeated(Kind::Int32, 8192), {}), std::invalid_argument);
+}
+
+TEST(LaunchPlan, WarmLaunchAllocatesNothing) {
+  CUfunction function = load_empty_kernel().function;
+  for (const std::size_t count : {0, 58, 4000, 32764}) {
+    const LaunchPlan plan(repeated(Kind::Int8, count), {});
+    const auto launch = [&] { plan.launch(function, {}, nullptr, Frame(plan.frame_words()).data()); };
+    launch();
+    kernlaunchDryRunSetInstant(1);
+    const long before = allocations;
+    for (int i = 0; i < 100; ++i) launch();
+    const long after = allocations;
+    kernlaunchDryRunSetInstant(0);
+    EXPECT_EQ(after, before) << count;
+  }
+}
+
+TEST(LaunchPlan, LargeSharedMemoryNeedsAKernelLoadedForIt) {
+  const LaunchPlan plan({}, {.threads = 32, .shared_bytes = 100'000});
+  EXPECT_THAT([&] { plan.launch(load_empty_kernel().function, {}, nullptr, nullptr); },
+              ThrowsMessage<DriverError>(HasSubstr("100000 bytes of shared memory")));
+  EXPECT_NO_THROW(plan.launch(load_empty_kernel(100'000).function, {}, nullptr, nullptr));
+}
+
+TEST(LaunchPlan, UnloadedKernelIsAnError) {
+  const LoadedKernel kernel = load_empty_kernel();
+  unload_module(kernel.module);
+  EXPECT_THAT([&] { LaunchPlan({}, {}).launch(kernel.function, {}, nullptr, nullptr); },
+              ThrowsMessage<DriverError>(HasSubstr("must both be live")));
+}
+
+}  // namespace
+}  // namespace kernlaunch

@@ -1,0 +1,96 @@
+"""Running a program in a process of its own on the dry-run driver, and reading what it launched."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernlaunch import dryrun
+
+TESTS = Path(__file__).parent
+_MARK = "REPORT "
+
+
+def report(value):
+    """In the program: hand a result back to the test, with kernlaunch's count of launches."""
+    import kernlaunch
+
+    print(_MARK + json.dumps({"value": value, "stats": kernlaunch.stats()}), flush=True)
+
+
+def clean_environment():
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("KERNLAUNCH")}
+    environment["PYTHONPATH"] = str(TESTS)
+    environment["TRITON_DEFAULT_FP_FUSION"] = "1"  # Triton 3.9 warns when it is unset.
+    return environment
+
+
+@dataclass
+class Run:
+    process: subprocess.CompletedProcess
+    events: list
+
+    def _report(self):
+        lines = [line for line in self.process.stdout.splitlines() if line.startswith(_MARK)]
+        return json.loads(lines[-1].removeprefix(_MARK))
+
+    @property
+    def value(self):
+        return self._report()["value"]
+
+    @property
+    def stats(self):
+        return self._report()["stats"]
+
+    @property
+    def launches(self):
+        return [event for event in self.events if event["event"] == "launch"]
+
+    @property
+    def callers(self):
+        """Who called the driver, by the driver's own account. Inductor launches some itself."""
+        known = {"_native": "kernlaunch", "libtorch": "torch"}
+        return {
+            next((who for name, who in known.items() if event["caller"].startswith(name)), "stock")
+            for event in self.launches
+        }
+
+    def without_callers(self):
+        return [{k: v for k, v in event.items() if k != "caller"} for event in self.events]
+
+
+def run(*arguments, on=True, env=None, check=True, wrapper=(), python=sys.executable, **machine):
+    """Run `python arguments`. `machine` goes to dryrun.environment()."""
+    with tempfile.NamedTemporaryFile() as trace:
+        base = {**clean_environment(), **({"KERNLAUNCH": "1"} if on else {}), **(env or {})}
+        environment = dryrun.environment(trace=trace.name, base=base, **machine)
+        if "TRITON_LIBCUDA_PATH" in base:
+            environment["TRITON_LIBCUDA_PATH"] = base["TRITON_LIBCUDA_PATH"]
+        process = subprocess.run(
+            [*wrapper, python, *map(str, arguments)],
+            env=environment,
+            capture_output=True,
+            text=True,
+            timeout=900,
+        )
+        assert not check or process.returncode == 0, process.stdout[-2000:] + process.stderr[-6000:]
+        return Run(process, list(dryrun.read_trace(trace.name)))
+
+
+def assert_same_as_stock(*arguments, **options):
+    """Run a program both ways, and require the same reports and the same bytes at the driver."""
+    stock, ours = run(*arguments, on=False, **options), run(*arguments, **options)
+    assert stock.callers - {"torch"} == {"stock"}
+    assert ours.callers - {"torch"} == {"kernlaunch"}
+    assert not stock.stats
+    made = sum(event["caller"].startswith("_native") for event in ours.launches)
+    assert sum(row["launches"] for row in ours.stats.values()) == made
+    assert ours.value == stock.value
+    for index, pair in enumerate(zip(ours.without_callers(), stock.without_callers(), strict=False)):
+        assert pair[0] == pair[1], f"event {index}"
+    assert len(ours.events) == len(stock.events)
+    assert not [event for event in ours.events if event["event"] == "refused"]
+    return ours

@@ -1,0 +1,37 @@
+"""These tests run inside a dry run: `kernlaunch run --dry-run --devices 2 -m pytest <this folder>`."""
+
+import json
+import os
+
+import pytest
+
+from kernlaunch import dryrun
+
+collect_ignore_glob = [] if dryrun.is_loaded() else ["test_*.py"]
+
+
+class Driver:
+    """What has reached the driver since the test began, or since it was last asked."""
+
+    def __init__(self, trace):
+        self._trace = trace
+        trace.seek(0, os.SEEK_END)
+
+    def events(self, kind):
+        return [event for event in map(json.loads, self._trace) if event["event"] == kind]
+
+    def launches(self):
+        launches = self.events("launch")
+        assert all(launch["caller"].startswith("_native") for launch in launches)
+        return launches
+
+    def values(self):
+        """The last launch's parameters as unsigned ints, less the two scratch pointers."""
+        params = self.launches()[-1]["params"][:-2]
+        return [int.from_bytes(bytes.fromhex(param), "little") for param in params]
+
+
+@pytest.fixture
+def driver():
+    with open(os.environ["KERNLAUNCH_DRY_RUN_TRACE"]) as trace:
+        yield Driver(trace)
