@@ -59,7 +59,7 @@ int architecture() {
 std::string device_name() { return "kernlaunch dry run sm_" + std::to_string(architecture()); }
 
 int attribute(CUdevice_attribute which) {
-#define ATTRIBUTE(name, value)       \
+#define ATTRIBUTE(name, value)     \
   case CU_DEVICE_ATTRIBUTE_##name: \
     return value
   switch (which) {  // NOLINTBEGIN(bugprone-branch-clone)
@@ -101,9 +101,7 @@ int attribute(CUdevice_attribute which) {
 #undef ATTRIBUTE
 }
 
-void require_started() {
-  require(machine().started_by == getpid(), CUDA_ERROR_NOT_INITIALIZED);
-}
+void require_started() { require(machine().started_by == getpid(), CUDA_ERROR_NOT_INITIALIZED); }
 
 void require_device(int device) {
   require_started();

@@ -29,7 +29,8 @@ DRYRUN_API CUresult cuUserObjectCreate(CUuserObject* object, void* pointer, CUho
                                        unsigned references, unsigned flags) {
   return call([&] {
     require(object && destroy && references > 0 && flags == CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
-    *object = UserObjects::add(std::vector(references, std::make_shared<UserObject>(pointer, destroy)));
+    *object =
+        UserObjects::add(std::vector(references, std::make_shared<UserObject>(pointer, destroy)));
   });
 }
 

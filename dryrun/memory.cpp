@@ -44,10 +44,10 @@ std::uint64_t allocate(Type type, std::size_t size) {
   forbid_during_capture();
   require(size <= kDeviceMemory - bytes_in_use(device), CUDA_ERROR_OUT_OF_MEMORY);
   const std::uint64_t base = memory().take_addresses(size);
-  require(mmap(host(base), size, PROT_READ | PROT_WRITE,
-               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1,
-               0) == host(base),
-          CUDA_ERROR_OUT_OF_MEMORY);
+  require(
+      mmap(host(base), size, PROT_READ | PROT_WRITE,
+           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0) == host(base),
+      CUDA_ERROR_OUT_OF_MEMORY);
   memory().allocations[base] = {type, device, base, size, base};
   return base;
 }

@@ -107,7 +107,7 @@ FORWARD(cudaFreeHost, (void* pointer), pointer ? cuMemFreeHost(pointer) : CUDA_S
 FORWARD(cudaHostRegister, (void* pointer, size_t size, unsigned flags),
         cuMemHostRegister(pointer, size, flags))
 FORWARD(cudaHostUnregister, (void* pointer), cuMemHostUnregister(pointer))
-FORWARD(cudaMemGetInfo, (size_t * available, size_t* total), cuMemGetInfo(available, total))
+FORWARD(cudaMemGetInfo, (size_t* available, size_t* total), cuMemGetInfo(available, total))
 FORWARD(cudaMemcpy, (void* to, const void* from, size_t size, cudaMemcpyKind),
         cuMemcpy(address(to), address(from), size))
 FORWARD(cudaMemcpyAsync, (void* to, const void* from, size_t size, cudaMemcpyKind, cudaStream_t s),
@@ -175,7 +175,8 @@ FORWARD(cudaStreamGetCaptureInfo_v2,
                                   reinterpret_cast<cuuint64_t*>(id), graph, dependencies, count))
 FORWARD(cudaGraphGetNodes, (cudaGraph_t graph, cudaGraphNode_t* nodes, size_t* count),
         cuGraphGetNodes(graph, nodes, count))
-FORWARD(cudaGraphInstantiate, (cudaGraphExec_t * result, cudaGraph_t graph, unsigned long long flags),
+FORWARD(cudaGraphInstantiate,
+        (cudaGraphExec_t * result, cudaGraph_t graph, unsigned long long flags),
         cuGraphInstantiate(result, graph, flags))
 FORWARD(cudaGraphInstantiateWithFlags,
         (cudaGraphExec_t * result, cudaGraph_t graph, unsigned long long flags),

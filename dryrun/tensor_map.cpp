@@ -38,7 +38,8 @@ struct Common {
 
 Encoded encode(const Common& in, cuuint32_t inner_box) {
   // Bits that one value takes in shared memory, by CUtensorMapDataType.
-  constexpr std::array<unsigned, 16> kBits{8, 16, 32, 32, 64, 64, 16, 32, 64, 16, 32, 32, 32, 4, 8, 8};
+  constexpr std::array<unsigned, 16> kBits{8,  16, 32, 32, 64, 64, 16, 32,
+                                           64, 16, 32, 32, 32, 4,  8,  8};
   constexpr std::array<unsigned, 7> kSwizzleSpan{~0U, 32, 64, 128, 128, 128, 128};
   current_context();
   require(architecture() >= 90, CUDA_ERROR_NOT_SUPPORTED);

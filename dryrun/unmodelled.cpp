@@ -6,8 +6,8 @@ namespace dryrun {
 int refuse_function(const char* name);
 }
 
-#define FUNCTION(name)                                          \
+#define FUNCTION(name)                                                 \
   extern "C" __attribute__((weak, visibility("default"))) int name() { \
-    return dryrun::refuse_function(#name);                      \
+    return dryrun::refuse_function(#name);                             \
   }
 #include "functions.inc"

@@ -165,8 +165,8 @@ int max_active_clusters(CUfunction function, int shared_bytes, unsigned cluster_
   CUlaunchAttribute cluster{};
   cluster.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
   cluster.value.clusterDim = {cluster_size, 1, 1};
-  const CUlaunchConfig config{cluster_size, 1, 1, 128, 1, 1, static_cast<unsigned>(shared_bytes),
-                              nullptr, &cluster, 1};
+  const CUlaunchConfig config{
+      cluster_size, 1, 1, 128, 1, 1, static_cast<unsigned>(shared_bytes), nullptr, &cluster, 1};
   int clusters = 0;
   check(driver().OccupancyMaxActiveClusters(&clusters, function, &config), "counting clusters");
   return clusters;

@@ -11,7 +11,8 @@
 
 namespace kernlaunch {
 
-static_assert(std::endian::native == std::endian::little, "narrow values sit in a word's low bytes");
+static_assert(std::endian::native == std::endian::little,
+              "narrow values sit in a word's low bytes");
 
 // The values of one call. Each parameter starts on a word of its own.
 using Word = std::uint64_t;

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstddef>
-#include <cstring>
 #include <memory_resource>
 #include <type_traits>
 
@@ -36,9 +36,8 @@ class StackBuffer {
   static constexpr std::size_t kItem = sizeof(T);  // NOLINT(bugprone-sizeof-expression)
 
   static std::pmr::memory_resource& pool() {
-    static auto& instance =
-        *new std::pmr::synchronized_pool_resource({.max_blocks_per_chunk = 4,
-                                                   .largest_required_pool_block = 1 << 20});
+    static auto& instance = *new std::pmr::synchronized_pool_resource(
+        {.max_blocks_per_chunk = 4, .largest_required_pool_block = 1 << 20});
     return instance;
   }
 
@@ -46,7 +45,7 @@ class StackBuffer {
     // The pool aligns a block only as far as its size is a power of two.
     capacity = std::bit_ceil(capacity);
     auto* larger = static_cast<T*>(pool().allocate(capacity * kItem, Align));
-    std::memcpy(larger, data_, used * kItem);
+    std::copy_n(data_, used, larger);
     if (data_ != inline_) release();
     data_ = larger;
     capacity_ = capacity;

@@ -10,12 +10,14 @@ namespace kernlaunch {
 namespace {
 
 constexpr std::pair<std::string_view, Kind> kValueTypes[] = {
-    {"i32", Kind::Int32},     {"i64", Kind::Int64},    {"fp32", Kind::Float32},
-    {"u1", Kind::Bool},       {"i1", Kind::Int8},      {"i8", Kind::Int8},
-    {"i16", Kind::Int16},     {"u8", Kind::UInt8},     {"u16", Kind::UInt16},
-    {"u32", Kind::UInt32},    {"u64", Kind::UInt64},   {"fp16", Kind::Float16},
-    {"bf16", Kind::BFloat16}, {"f32", Kind::Float32},  {"fp64", Kind::Float64},
-    {"nvTmaDesc", Kind::TensorMap},
+    {"i32", Kind::Int32},     {"i64", Kind::Int64},
+    {"fp32", Kind::Float32},  {"u1", Kind::Bool},
+    {"i1", Kind::Int8},       {"i8", Kind::Int8},
+    {"i16", Kind::Int16},     {"u8", Kind::UInt8},
+    {"u16", Kind::UInt16},    {"u32", Kind::UInt32},
+    {"u64", Kind::UInt64},    {"fp16", Kind::Float16},
+    {"bf16", Kind::BFloat16}, {"f32", Kind::Float32},
+    {"fp64", Kind::Float64},  {"nvTmaDesc", Kind::TensorMap},
 };
 
 [[noreturn]] void refuse(std::string_view text, std::string_view why) {

@@ -89,7 +89,9 @@ def assert_same_as_stock(*arguments, **options):
     made = sum(event["caller"].startswith("_native") for event in ours.launches)
     assert sum(row["launches"] for row in ours.stats.values()) == made
     assert ours.value == stock.value
-    for index, pair in enumerate(zip(ours.without_callers(), stock.without_callers(), strict=False)):
+    for index, pair in enumerate(
+        zip(ours.without_callers(), stock.without_callers(), strict=False)
+    ):
         assert pair[0] == pair[1], f"event {index}"
     assert len(ours.events) == len(stock.events)
     assert not [event for event in ours.events if event["event"] == "refused"]

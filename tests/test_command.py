@@ -35,7 +35,17 @@ def test_dry_run_reports_and_saves_what_was_launched(tmp_path):
     trace = tmp_path / "trace.jsonl"
     result = command("run", "--dry-run", "--trace", trace, "-m", "scenarios", "plain_kernel")
     assert "no kernel was run" in result.stderr
-    assert result.stderr.split("kernel\n")[1].split()[:9] == "3 8 x 1 x 1 128 0 add".split(" ")
+    assert result.stderr.split("kernel\n")[1].split()[:9] == [
+        "3",
+        "8",
+        "x",
+        "1",
+        "x",
+        "1",
+        "128",
+        "0",
+        "add",
+    ]
     assert json.loads(trace.read_text().splitlines()[0])["version"] == 1
     launch = [event for event in dryrun.read_trace(trace) if event["event"] == "launch"][-1]
     assert launch["params"][3:] == [(1000).to_bytes(4, "little").hex(), "00" * 8, "00" * 8]

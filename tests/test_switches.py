@@ -59,7 +59,9 @@ def test_importing_triton_and_asking_for_a_gpu_does_not_start_cuda():
 
 @pytest.mark.parametrize("first", ["", "import triton"], ids=["before import", "after import"])
 def test_install(first):
-    result = run(*script(f"{first}\nkernlaunch.install(); kernlaunch.install(); launch()"), on=False)
+    result = run(
+        *script(f"{first}\nkernlaunch.install(); kernlaunch.install(); launch()"), on=False
+    )
     assert result.callers == {"kernlaunch"}
 
 

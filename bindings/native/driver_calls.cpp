@@ -17,8 +17,7 @@ namespace {
 using Address = std::uintptr_t;
 using Unlocked = nb::call_guard<WithoutGil>;
 
-auto load(const std::string& name, const nb::bytes& image, int shared, bool oversized,
-          int device) {
+auto load(const std::string& name, const nb::bytes& image, int shared, bool oversized, int device) {
   const char* bytes = image.c_str();
   const WithoutGil unlocked;
   ensure_context(device);

@@ -15,7 +15,8 @@ void rethrow_about(const std::string& subject) {
     throw InputError(PyExc_RuntimeError, subject + error.what());
   } catch (const nb::python_error& error) {
     // The user's own exception keeps its type and its arguments.
-    const std::string note = "while reading " + subject.substr(0, subject.find_last_not_of(": ") + 1);
+    const std::string note =
+        "while reading " + subject.substr(0, subject.find_last_not_of(": ") + 1);
     if (!nb::steal(PyObject_CallMethod(error.value().ptr(), "add_note", "s", note.c_str()))) {
       PyErr_Clear();
     }

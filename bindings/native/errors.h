@@ -21,7 +21,7 @@ struct InputError : std::runtime_error {
 
 template <typename... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void refuse(PyObject* type, Parts... parts) {
-  throw InputError(type, concat(parts...));
+  throw InputError(type, concat(std::move(parts)...));
 }
 
 // In a catch block: throws the same error again, with `subject` in front of its message.

@@ -10,7 +10,8 @@ void intern_names() {
 
 nb::object make_tuple(Objects items) {
   nb::object tuple = own(PyTuple_New(std::ssize(items)));
-  for (Py_ssize_t i = 0; PyObject * item : items) PyTuple_SET_ITEM(tuple.ptr(), i++, Py_NewRef(item));
+  for (Py_ssize_t i = 0; PyObject* item : items)
+    PyTuple_SET_ITEM(tuple.ptr(), i++, Py_NewRef(item));
   return tuple;
 }
 

@@ -48,7 +48,8 @@ inline nb::object get_attr(nb::handle object, PyObject* name) {
 }
 
 inline bool is_true(nb::handle object) {
-  return object.ptr() == Py_True || (object.ptr() != Py_False && checked(PyObject_IsTrue(object.ptr())));
+  return object.ptr() == Py_True ||
+         (object.ptr() != Py_False && checked(PyObject_IsTrue(object.ptr())));
 }
 
 inline Objects items_of(PyObject* tuple_or_list) {

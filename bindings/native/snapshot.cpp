@@ -79,7 +79,7 @@ void Snapshot::watch_items(nb::handle list) {
 }
 
 nb::handle Snapshot::watch_object(nb::handle object) {
-  const nb::object dict = own(PyObject_GenericGetDict(object.ptr(), nullptr));
+  const nb::handle dict = own(PyObject_GenericGetDict(object.ptr(), nullptr));  // The object owns it.
   detach_from_object(dict);
   watch_word(&object.ptr()->ob_type);
   watch_type(Py_TYPE(object.ptr()));

@@ -16,7 +16,8 @@ bool find(const char* name, Function& function) {
 
 bool is_torch_class(PyTypeObject* type, const char* module_name) {
   PyObject* module = PyDict_GetItemString(PyImport_GetModuleDict(), module_name);
-  return module && nb::getattr(module, type->tp_name, nb::none()).is(reinterpret_cast<PyObject*>(type));
+  return module &&
+         nb::getattr(module, type->tp_name, nb::none()).is(reinterpret_cast<PyObject*>(type));
 }
 
 bool has_builtin(PyTypeObject* type, PyObject* name, PyTypeObject* descriptor_type) {
@@ -58,7 +59,8 @@ bool TorchRoute::set_up(PyObject* tensor) {
   if (!dict || !find("aoti_torch_device_type_cuda", cuda_code) ||
       !find("aoti_torch_get_device_type", get_device_type_) ||
       !find("aoti_torch_get_device_index", get_device_index_) ||
-      !find("aoti_torch_get_dtype", get_dtype_) || !find("aoti_torch_get_data_ptr", get_data_ptr_) ||
+      !find("aoti_torch_get_dtype", get_dtype_) ||
+      !find("aoti_torch_get_data_ptr", get_data_ptr_) ||
       !find("aoti_torch_get_storage_offset", get_storage_offset_)) {
     return false;
   }

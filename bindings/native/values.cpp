@@ -44,8 +44,9 @@ Word call_data_ptr(PyObject* object) {
     refuse(PyExc_ValueError, "is on cuda:", owner, ", which the current device, cuda:", device,
            ", cannot access");
   }
-  refuse(PyExc_ValueError, "points to pageable or freed memory, and cannot be accessed from Triton "
-                           "(cpu tensor?)");
+  refuse(PyExc_ValueError,
+         "points to pageable or freed memory, and cannot be accessed from Triton "
+         "(cpu tensor?)");
 }
 
 }  // namespace

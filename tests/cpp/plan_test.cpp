@@ -62,7 +62,9 @@ TEST(LaunchPlan, WarmLaunchAllocatesNothing) {
   CUfunction function = load_empty_kernel().function;
   for (const std::size_t count : {0, 58, 4000, 32764}) {
     const LaunchPlan plan(repeated(Kind::Int8, count), {});
-    const auto launch = [&] { plan.launch(function, {}, nullptr, Frame(plan.frame_words()).data()); };
+    const auto launch = [&] {
+      plan.launch(function, {}, nullptr, Frame(plan.frame_words()).data());
+    };
     launch();
     kernlaunchDryRunSetInstant(1);
     const long before = allocations;

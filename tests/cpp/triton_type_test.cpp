@@ -15,8 +15,12 @@ TEST(TritonType, EveryPointerIsAPointer) {
 }
 
 TEST(TritonType, ScalarsHaveTheirOwnWidth) {
-  for (const auto& [text, size] : {std::pair{"u1", 1U}, {"i16", 2U}, {"bf16", 2U}, {"f32", 4U},
-                                   {"u64", 8U}, {"nvTmaDesc", 128U}}) {
+  for (const auto& [text, size] : {std::pair{"u1", 1U},
+                                   {"i16", 2U},
+                                   {"bf16", 2U},
+                                   {"f32", 4U},
+                                   {"u64", 8U},
+                                   {"nvTmaDesc", 128U}}) {
     EXPECT_EQ(Param::of(parse_triton_type(text).kind).size, size) << text;
   }
 }

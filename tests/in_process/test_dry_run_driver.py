@@ -51,7 +51,9 @@ def launch(function, grid=(1, 1, 1), block=(32, 1, 1), shared=0, stream=0):
 
 @pytest.fixture(params=["ptx", "cubin"])
 def image(request, tmp_path):
-    return lambda **parts: ptx(**parts) if request.param == "ptx" else assemble(ptx(**parts), tmp_path)
+    return lambda **parts: (
+        ptx(**parts) if request.param == "ptx" else assemble(ptx(**parts), tmp_path)
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 import torch
 import triton
-import triton.language as tl
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from scenarios import scenario

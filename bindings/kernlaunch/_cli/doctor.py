@@ -57,7 +57,9 @@ def _torch() -> str:
         return "not installed"
     torch = importlib.import_module("torch")
     if not torch.version.cuda:
-        raise Problem(f"{torch.__version__} is not built for CUDA", "Install a CUDA build of torch.")
+        raise Problem(
+            f"{torch.__version__} is not built for CUDA", "Install a CUDA build of torch."
+        )
     return f"{torch.__version__}, for CUDA {torch.version.cuda}"
 
 

@@ -66,12 +66,13 @@ void read_extents(nb::handle sequence, unsigned count, Extents& extents, const c
   if (read_small_ints(sequence.ptr(), count, extents)) return;
   const nb::object items = own(PySequence_Tuple(sequence.ptr()));
   if (nb::len(items) != count) {
-    refuse(PyExc_RuntimeError, "has ", nb::len(items), " values in its ", what, ", and needs ", count);
+    refuse(PyExc_RuntimeError, "has ", nb::len(items), " values in its ", what, ", and needs ",
+           count);
   }
   for (unsigned i = 0; i < count; ++i) {
     PyObject* item = PyTuple_GET_ITEM(items.ptr(), i);
-    extents[i] = static_cast<std::int64_t>(
-        about(concat("has a value in its ", what, " that").c_str(), [&] { return read_int64(item); }));
+    extents[i] = static_cast<std::int64_t>(about(
+        concat("has a value in its ", what, " that").c_str(), [&] { return read_int64(item); }));
   }
 }
 
@@ -126,7 +127,8 @@ void DescriptorPacker::pack(PyObject* descriptor, Word* out, int device) const {
   }
 }
 
-void DescriptorPacker::decompose(PyObject* descriptor, const GlobalTensor& tensor, Word* out) const {
+void DescriptorPacker::decompose(PyObject* descriptor, const GlobalTensor& tensor,
+                                 Word* out) const {
   *out++ = tensor.address;
   out = std::copy_n(tensor.shape.begin(), rank_, out);
   out = std::copy_n(tensor.strides.begin(), rank_, out);

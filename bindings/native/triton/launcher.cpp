@@ -33,7 +33,8 @@ void set_shape(LaunchOptions& options, Word warps, Word ctas, Word shared) {
 
 LaunchOptions options_of(nb::handle spec) {
   LaunchOptions options;
-  set_shape(options, integer(spec, "num_warps"), integer(spec, "num_ctas"), integer(spec, "shared"));
+  set_shape(options, integer(spec, "num_warps"), integer(spec, "num_ctas"),
+            integer(spec, "shared"));
   options.cooperative = is_true(spec.attr("launch_cooperative_grid"));
   options.programmatic = is_true(spec.attr("launch_pdl"));
   options.unloadable = host.unloads_modules;
@@ -77,9 +78,10 @@ void TritonLauncher::call(Objects args) const {
       refuse(PyExc_TypeError, "a launcher takes ", kLeadingArguments,
              " arguments before the kernel's, and was given ", args.size());
     }
-    to = {{read_axis("grid x", args[0]), read_axis("grid y", args[1]), read_axis("grid z", args[2])},
-          about("the stream", [&] { return read_handle<CUstream>(args[3]); }),
-          about("the function", [&] { return read_handle<CUfunction>(args[4]); })};
+    to = {
+        {read_axis("grid x", args[0]), read_axis("grid y", args[1]), read_axis("grid z", args[2])},
+        about("the stream", [&] { return read_handle<CUstream>(args[3]); }),
+        about("the function", [&] { return read_handle<CUfunction>(args[4]); })};
     options = options_for(args[5]);
   } catch (const std::exception&) {
     rethrow_about(prefix_);
@@ -110,8 +112,8 @@ LaunchOptions TritonLauncher::options_for(PyObject* packed_metadata) const {
 nb::object TritonLauncher::allocate(nb::handle allocator, const Scratch& scratch,
                                     const Destination& to) const {
   // In Python's ints, as the product can pass 64 bits.
-  const nb::object size = nb::int_(to.programs.x * to.programs.y) * nb::int_(to.programs.z * num_ctas_) *
-                          nb::int_(scratch.size);
+  const nb::object size = nb::int_(to.programs.x * to.programs.y) *
+                          nb::int_(to.programs.z * num_ctas_) * nb::int_(scratch.size);
   return allocator(size, scratch.align, reinterpret_cast<std::uintptr_t>(to.stream));
 }
 

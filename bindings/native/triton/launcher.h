@@ -38,7 +38,8 @@ class TritonLauncher {
   void call(Objects args) const;
 
   // Allocates scratch, runs the hooks, packs `args` and launches.
-  void launch(const Destination& to, const LaunchPlan& plan, const Hooks& hooks, Objects args) const;
+  void launch(const Destination& to, const LaunchPlan& plan, const Hooks& hooks,
+              Objects args) const;
 
   const LaunchPlan& plan() const { return plan_; }
 

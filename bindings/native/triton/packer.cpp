@@ -56,7 +56,8 @@ struct Packer::Builder {
   bool fill(Step& step, nb::handle type) {
     if (PyTuple_Check(type.ptr())) {
       step.op = Op::Tuple;
-      step.detail = add_group(type, [](std::size_t i) { return "item " + std::to_string(i) + ' '; });
+      step.detail =
+          add_group(type, [](std::size_t i) { return "item " + std::to_string(i) + ' '; });
       return true;
     }
     const TritonType parsed = parse_triton_type(nb::cast<const char*>(type));
@@ -166,8 +167,8 @@ void Packer::pack_tuple(const Group& group, PyObject* item, Word* frame, int dev
 }
 
 void Packer::refuse_count(std::size_t given) const {
-  refuse(PyExc_TypeError, "takes ", groups_[0].count, " arguments, constexprs included, and was given ",
-         given);
+  refuse(PyExc_TypeError, "takes ", groups_[0].count,
+         " arguments, constexprs included, and was given ", given);
 }
 
 }  // namespace kernlaunch

@@ -31,8 +31,9 @@ PyObject* map_address(PyObject* self, PyObject*) {
 }
 
 template <typename Encode>
-nb::object new_map(std::uint64_t address, int swizzle, int element_bytes, int type, nb::handle block,
-                   nb::handle shape, nb::handle strides, int padding, bool im2col, Encode encode) {
+nb::object new_map(std::uint64_t address, int swizzle, int element_bytes, int type,
+                   nb::handle block, nb::handle shape, nb::handle strides, int padding, bool im2col,
+                   Encode encode) {
   return about("the descriptor", [&] {
     TensorMapFormat format{static_cast<CUtensorMapDataType>(type),
                            static_cast<CUtensorMapSwizzle>(swizzle), element_bytes};

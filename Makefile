@@ -1,0 +1,95 @@
+# Every target does its own set-up. Environments are large, so they live outside the checkout.
+PYTHON ?= python3
+CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/kernlaunch
+
+TOOLS := $(CACHE)/tools
+UV := $(TOOLS)/bin/uv --quiet
+export PATH := $(PATH):$(TOOLS)/bin
+
+# An environment is named PYTHON-TORCH, and torch brings the Triton that it pins.
+MAIN := default-2.11.0
+NEWEST := 3.14-2.16.0
+#         CUDA 12      Triton 3.7  Triton 3.8  Triton 3.9
+OTHERS := 3.12-2.10.0 3.12-2.13.0 3.13-2.14.1 $(NEWEST)
+
+PRODUCT := pyproject.toml CMakeLists.txt \
+  $(shell find bindings cmake dryrun launcher signature -not -path '*__pycache__*')
+CPP = $(shell git ls-files -co --exclude-standard '*.cpp' '*.h')
+
+.PHONY: demo test test-all test-cpp lint format bench wheel system-packages
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+demo: build/installed-default-demo
+	$(CACHE)/default-demo/bin/python examples/demo.py
+
+test: test-cpp test-in-$(MAIN)
+
+test-all: test $(addprefix test-in-,$(OTHERS))
+
+test-in-%: build/installed-%
+	$(CACHE)/$*/bin/kernlaunch run --dry-run --devices 2 -m pytest -q tests/in_process
+	$(CACHE)/$*/bin/python -m pytest -q
+
+test-cpp: build/cpp/build.ninja
+	$(TOOLS)/bin/cmake --build build/cpp --target core_tests core_bench
+	$(TOOLS)/bin/ctest --test-dir build/cpp --output-on-failure
+
+bench: test-cpp build/installed-$(MAIN) build/installed-$(NEWEST)
+	build/cpp/bench/core_bench
+	$(CACHE)/$(MAIN)/bin/python bench/overhead.py
+	$(CACHE)/$(NEWEST)/bin/python bench/overhead.py
+
+lint: build/cpp/build.ninja
+	$(TOOLS)/bin/clang-format --dry-run --Werror $(CPP)
+	printf '%s\n' $(filter %.cpp,$(CPP)) | \
+	  xargs -P "$$(nproc)" -n 4 $(TOOLS)/bin/clang-tidy -p build/cpp --quiet
+	$(TOOLS)/bin/ruff check
+	$(TOOLS)/bin/ruff format --check
+	$(TOOLS)/bin/mypy
+
+format: $(TOOLS)/ready
+	$(TOOLS)/bin/clang-format -i $(CPP)
+	$(TOOLS)/bin/ruff check --fix-only --quiet
+	$(TOOLS)/bin/ruff format
+
+wheel: build/wheel-default
+	mkdir -p dist && cp $</*.whl dist/
+
+system-packages:
+	@scripts/system-packages g++ git python3-dev python3-venv \
+	  libbenchmark-dev libgmock-dev libgtest-dev
+
+# The linters and build tools, and the package's build requirements for the C++ tests.
+$(TOOLS)/ready: scripts/tools.txt pyproject.toml | system-packages
+	$(PYTHON) -m venv $(TOOLS)
+	$(TOOLS)/bin/pip install --quiet -r scripts/tools.txt $$($(PYTHON) -c "import tomllib; \
+	  print(*tomllib.load(open('pyproject.toml', 'rb'))['build-system']['requires'])")
+	touch $@
+
+build/cpp/build.ninja: $(TOOLS)/ready
+	$(TOOLS)/bin/cmake -S . -B build/cpp -G Ninja -DKERNLAUNCH_TESTS=ON \
+	  -DPython_EXECUTABLE=$(TOOLS)/bin/python --log-level=WARNING
+
+$(CACHE)/python-default/bin/python: | $(TOOLS)/ready
+	$(UV) venv --python $(TOOLS)/bin/python $(CACHE)/python-default
+
+$(CACHE)/python-%/bin/python: | $(TOOLS)/ready
+	if command -v micromamba >/dev/null; \
+	then micromamba create --quiet --yes -p $(CACHE)/python-$* -c conda-forge python=$*; \
+	else $(UV) venv --python $* $(CACHE)/python-$*; fi
+
+build/wheel-%: $(PRODUCT) | $(CACHE)/python-%/bin/python
+	rm -rf $@
+	$(UV) build --wheel --python $| --out-dir $@
+
+python_of = $(word 1,$(subst -, ,$1))
+torch_of = $(word 2,$(subst -, ,$1))
+packages_of = $(if $(filter %-demo,$1),'triton==3.9.*',torch==$(call torch_of,$1) numpy pytest)
+
+# Phony in effect: another checkout may have put its own wheel into the shared environment.
+.SECONDEXPANSION:
+build/installed-%: build/wheel-$$(call python_of,$$*)
+	$(UV) venv --allow-existing --python $(CACHE)/python-$(call python_of,$*)/bin/python $(CACHE)/$*
+	$(UV) pip install --python $(CACHE)/$* --reinstall-package kernlaunch \
+	  $(call packages_of,$*) $</*.whl
