@@ -2,26 +2,26 @@
 
 import importlib.util
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 import triton
+import triton.language as tl
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 _FOLDER = tempfile.TemporaryDirectory()
 
 #: Tensors, run-time ints and constexprs, by the number of arguments.
-SHAPES = {0: (0, 0, 0), 5: (3, 1, 1), 19: (5, 9, 5), 28: (10, 9, 9), 58: (14, 26, 18)}
+SHAPES = {0: (0, 0, 0), 5: (3, 1, 1), 15: (5, 6, 4), 19: (5, 9, 5), 28: (10, 9, 9), 58: (14, 26, 18)}
 
 
 @dataclass
 class Case:
     statement: str
     names: dict[str, Any]
-    #: How many times less host time than stock Triton the call has to take.
-    target: float | None = None
     launches: int = 1
     #: The part of the statement's time that the user's own callbacks take, as a statement.
     callbacks: str = "pass"
@@ -54,21 +54,153 @@ def kernel_for(arguments: dict[str, Any], **source: str) -> Any:
     return make_kernel([f"{n}: tl.constexpr" if n.isupper() else n for n in arguments], **source)
 
 
-def launcher_alone(count: int) -> Case:
+def call(callee: str, positional: list[str], keywords: Iterable[str] = ()) -> str:
+    return f"{callee}({', '.join([*positional, *(f'{name}={name}' for name in keywords)])})"
+
+
+def launcher_alone(count: int, spread: bool = False) -> Case:
     arguments = make_arguments(*SHAPES[count])
     compiled = kernel_for(arguments)[(1,)](*arguments.values())
     runtime = triton.knobs.runtime
-    leading = {
+    names = {
+        **{"x": 8, "y": 1, "z": 1, "stream": 0},
         "function": compiled.function,
         "packed": compiled.packed_metadata,
         "metadata": None,
         "enter": runtime.launch_enter_hook,
         "leave": runtime.launch_exit_hook,
+        **arguments,
     }
-    statement = f"compiled.run(8, 1, 1, 0, {', '.join([*leading, *arguments])})"
-    return Case(statement, {"compiled": compiled, **leading, **arguments}, target=5)
+    statement = call("compiled.run", ["*values"] if spread else list(names))
+    return Case(statement, {**names, "compiled": compiled, "values": tuple(names.values())})
 
 
-CASES: dict[str, Callable[[], Case]] = {
-    f"compiled.run, {n} arguments": lambda n=n: launcher_alone(n) for n in (0, 19, 58)
+def plain(count: int, keywords: int = 0, spread: bool = False, **options: int) -> Case:
+    arguments = make_arguments(*SHAPES[count])
+    split = count - keywords
+    positional = ["*values"] if spread else list(arguments)[:split]
+    statement = call("kernel[(8,)]", positional, [*list(arguments)[split:], *options])
+    names = {"kernel": kernel_for(arguments), "values": tuple(arguments.values())}
+    return Case(statement, {**names, **arguments, **options})
+
+
+def like_five(statement: str, launches: int = 1, **names: Any) -> Case:
+    """A call of the kernel with five arguments. `{}` stands for the first four."""
+    case = plain(5)
+    return Case(statement.replace("{}", "t0, t1, t2, n0"), case.names | names, launches)
+
+
+def captured_globals() -> Case:
+    preamble = "A, B, C = tl.constexpr(1), tl.constexpr(2.0), tl.constexpr(3)"
+    arguments = make_arguments(*SHAPES[5])
+    kernel = kernel_for(arguments, preamble=preamble, body="tl.store(t0, A + B + C)")
+    return like_five("kernel[(8,)]({}, 128)", kernel=kernel)
+
+
+def alternating(variants: int) -> Case:
+    """Takes turns among eight of the variants. All share one binary, as only lookup is timed."""
+    case = like_five("; ".join(f"kernel[(8,)]({{}}, {2 + i})" for i in range(8)), launches=8)
+    kernel, *arguments = (case.names[name] for name in ("kernel", "t0", "t1", "t2", "n0"))
+    compiled = kernel[(1,)](*arguments, 2)
+    kernel.compile = lambda *args, **kwargs: compiled
+    for value in [*range(2, 2 + variants)] * 2:
+        kernel[(1,)](*arguments, value)
+    return case
+
+
+def callable_grid() -> Case:
+    case = like_five("kernel[grid]({}, C0=128)")
+    size = case.names["n0"]
+    case.names["grid"] = lambda meta: (triton.cdiv(size, meta["C0"]),)
+    return case
+
+
+def tuned(heuristics: int) -> Case:
+    """Heuristics over autotune, called by keyword, as flash-linear-attention does it."""
+    arguments = make_arguments(5, 9, 0)
+    functions = {f"H{i}": lambda args: args["t0"] is not None for i in range(heuristics)}
+    kernel = kernel_for({**arguments, **functions, "BLOCK": None})
+    configs = [triton.Config({"BLOCK": size}, num_warps=4) for size in (32, 64)]
+    kernel = triton.heuristics(functions)(triton.autotune(configs, key=["n0", "n1"])(kernel))
+    return Case(
+        call("kernel[(8,)]", [], arguments),
+        {"kernel": kernel, "args": arguments, **arguments, **functions},
+        callbacks="; ".join(f"{name}(args)" for name in functions),
+    )
+
+
+def descriptors() -> Case:
+    base = torch.empty(256, 256, dtype=torch.float16, device="cuda")
+    names = {f"d{i}": TensorDescriptor.from_tensor(base, [64, 64]) for i in range(3)}
+    body = "d2.store([0, 0], d0.load([0, 0]) + d1.load([0, 0]))"
+    kernel = make_kernel(list(names), body=body)
+    return Case(call("kernel[(8,)]", list(names)), {"kernel": kernel, **names})
+
+
+def tuples() -> Case:
+    values = list(make_arguments(3, 6, 0).values())
+    names = {"tensors": tuple(values[:3]), "sizes": tuple(values[3:6]), "strides": tuple(values[6:])}
+    return Case(call("kernel[(8,)]", list(names)), {"kernel": make_kernel(list(names)), **names})
+
+
+def falling_back() -> Case:
+    case = plain(19)
+    case.names["kernel"].add_pre_run_hook(lambda *args, **kwargs: None)
+    return case
+
+
+def other_constexprs() -> Case:
+    names = {"TEXT": "gelu", "SCALE": 0.5, "TYPE": tl.float16, "FUNCTION": make_kernel([])}
+    arguments = make_arguments(3, 1, 0) | names
+    return Case(call("kernel[(8,)]", list(arguments)), {"kernel": kernel_for(arguments), **arguments})
+
+
+def subclass() -> Case:
+    tensor = torch.empty(1024, device="cuda").as_subclass(type("Weight", (torch.Tensor,), {}))
+    return like_five("kernel[(8,)]({}, 128)", t0=tensor)
+
+
+def compiled_kernel() -> Case:
+    case = like_five("compiled[8, 1, 1]({}, 128)")
+    case.names["compiled"] = eval("kernel[(8,)](t0, t1, t2, n0, 128)", case.names)
+    return case
+
+
+def tensors(count: int) -> Case:
+    arguments = make_arguments(count, 0, 0)
+    names = {"kernel": kernel_for(arguments), "values": tuple(arguments.values())}
+    return Case("kernel[(8,)](*values)", names)
+
+
+#: How many times less host time than stock Triton each call has to take, if there is a target.
+CASES: dict[str, tuple[float | None, Callable[[], Case]]] = {
+    "0 arguments": (20, lambda: plain(0)),
+    "5 arguments": (20, lambda: plain(5)),
+    "19 arguments": (20, lambda: plain(19)),
+    "58 arguments, from a tuple": (20, lambda: plain(58, spread=True)),
+    "58 arguments, written out": (20, lambda: plain(58)),
+    "5 arguments, 1 by keyword": (20, lambda: plain(5, keywords=1)),
+    "19 arguments, 11 by keyword": (20, lambda: plain(19, keywords=11)),
+    "15 arguments, all by keyword": (20, lambda: plain(15, keywords=15)),
+    "5 arguments and num_warps": (20, lambda: plain(5, num_warps=8)),
+    "3 captured globals": (20, captured_globals),
+    "8 variants in turn": (20, lambda: alternating(8)),
+    "8 of 1,000 variants in turn": (20, lambda: alternating(1000)),
+    "28 arguments, all by keyword": (10, lambda: plain(28, keywords=28)),
+    "Callable grid with cdiv": (10, callable_grid),
+    "Autotune under 2 heuristics": (10, lambda: tuned(2)),
+    "Autotune under 8 heuristics": (10, lambda: tuned(8)),
+    "3 TMA descriptors": (10, descriptors),
+    "Tuple arguments": (10, tuples),
+    "Fallback (a pre-run hook)": (1, falling_back),
+    "compiled.run, 0 arguments": (5, lambda: launcher_alone(0)),
+    "compiled.run, 19 arguments": (5, lambda: launcher_alone(19)),
+    "compiled.run, 58 arguments, from a tuple": (5, lambda: launcher_alone(58, spread=True)),
+    "compiled.run, 58 arguments, written out": (None, lambda: launcher_alone(58)),
+    "compiled[grid]": (None, compiled_kernel),
+    "kernel.run": (None, lambda: like_five("kernel.run({}, 128, grid=(8,), warmup=False)")),
+    "str, float, dtype and function constexprs": (None, other_constexprs),
+    "A tensor subclass": (None, subclass),
+    "4 tensors": (None, lambda: tensors(4)),
+    "36 tensors": (None, lambda: tensors(36)),
 }

@@ -31,7 +31,7 @@ def seconds(statement: str, names: dict[str, Any]) -> float:
 
 @cache
 def warm(name: str) -> Case:
-    case = CASES[name]()
+    case = CASES[name][1]()
     for _ in range(3):
         exec(case.statement, dict(case.names))
     return case
@@ -52,7 +52,7 @@ def time_case(name: str) -> dict[str, Any]:
     return {
         "total": total / case.launches,
         "callbacks": callbacks / case.launches,
-        "target": case.target,
+        "target": CASES[name][0],
     }
 
 

@@ -95,6 +95,7 @@ std::string broken_box_rule(const TensorMapFormat& format, unsigned rank) {
 
 void encode_tiled(CUtensorMap& map, const TensorMapFormat& format, const GlobalTensor& tensor) {
   static constexpr std::array<cuuint32_t, kMaxDescriptorRank> kUnitStrides{1, 1, 1, 1, 1};
+  map = {};
   const CUresult result = driver().TensorMapEncodeTiled(
       &map, format.type, tensor.rank, reinterpret_cast<void*>(tensor.address),
       innermost_first<cuuint64_t>(tensor.shape, tensor.rank).data(),
@@ -109,6 +110,7 @@ void encode_im2col(CUtensorMap& map, const TensorMapFormat& format, const Global
                    const Im2colWindow& window) {
   const unsigned spatial = std::max(tensor.rank, 2U) - 2;
   const auto box = innermost_first<cuuint32_t>(format.box, 2);
+  map = {};
   const CUresult result = driver().TensorMapEncodeIm2col(
       &map, format.type, tensor.rank, reinterpret_cast<void*>(tensor.address),
       innermost_first<cuuint64_t>(tensor.shape, tensor.rank).data(),

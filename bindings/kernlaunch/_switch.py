@@ -8,11 +8,11 @@ from __future__ import annotations
 import os
 import sys
 
-from kernlaunch import _children
+from kernlaunch import _children, _settings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterable, Sequence
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
@@ -51,11 +51,25 @@ def _patch_triton() -> None:
     patch.apply()
 
 
-def install() -> None:
+def install(
+    *,
+    verify: bool | None = None,
+    strict: bool | None = None,
+    launcher_only: bool | None = None,
+    skip: Iterable[str] | None = None,
+) -> None:
     """Make Triton launch through kernlaunch, here and in child interpreters.
 
-    It works before or after `import triton`, and calling it again does nothing.
+    It works before or after `import triton`, and may be called again to change a setting. A setting
+    that is not given keeps its value, which starts as that of KERNLAUNCH_<NAME>.
+
+    Args:
+        verify: Check each launch against Triton's own binder, and raise `VerificationError`.
+        strict: Raise `FallbackError` for an unknown Triton, or a warm call that is not native.
+        launcher_only: Replace the launcher, and leave Triton's Python dispatch as it is.
+        skip: Names of kernels, or glob patterns, that stay on Triton's Python dispatch.
     """
+    _settings.update(skip, verify=verify, strict=strict, launcher_only=launcher_only)
     if _finder not in sys.meta_path:
         sys.meta_path.insert(0, _finder)
     _children.include(os.environ)
@@ -68,6 +82,7 @@ def uninstall() -> None:
     if _finder in sys.meta_path:
         sys.meta_path.remove(_finder)
     _children.exclude(os.environ)
+    _settings.restore()
     if patch := sys.modules.get("kernlaunch._triton.patch"):
         patch.revert()
 

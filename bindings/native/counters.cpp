@@ -14,13 +14,28 @@ nb::dict stats() {
   nb::dict result;
   for (const auto& [kernel, counters] : all_counters()) {
     nb::dict row;
+    nb::dict fallbacks;
+    for (std::size_t reason = 0; reason < counters.fallbacks.size(); ++reason) {
+      const std::uint64_t count = counters.fallbacks[reason];
+      if (count) fallbacks[name_of(static_cast<Fallback>(reason))] = count;
+    }
     row["launches"] = counters.launches;
+    row["fast_path"] = counters.fast_path;
+    row["fallbacks"] = fallbacks;
     result[kernel.c_str()] = row;
   }
   return result;
 }
 
 }  // namespace
+
+const char* name_of(Fallback reason) {
+  // In the order of Fallback.
+  constexpr std::array<const char*, static_cast<std::size_t>(Fallback::None)> kNames{
+      "compile",  "autotune",  "warmup",       "skipped",         "bad_call", "changed_global",
+      "argument", "signature", "pre_run_hook", "inspection_hook", "patched",  "async_compile"};
+  return kNames.at(static_cast<std::size_t>(reason));
+}
 
 Counters& counters_for(const std::string& kernel) { return all_counters()[kernel]; }
 

@@ -1,6 +1,7 @@
 // What kernlaunch.stats() reports. The GIL protects it.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 
@@ -8,8 +9,30 @@
 
 namespace kernlaunch {
 
+// Why a call went to Triton's own `run`.
+enum class Fallback : std::uint8_t {
+  Compile,
+  Autotune,
+  Warmup,
+  Skipped,
+  BadCall,
+  ChangedGlobal,
+  // From here on, the same call would fall back again and again. Strict mode refuses these.
+  Argument,
+  Signature,
+  PreRunHook,
+  InspectionHook,
+  Patched,
+  AsyncCompile,
+  None,
+};
+
+const char* name_of(Fallback reason);
+
 struct Counters {
   std::uint64_t launches = 0;
+  std::uint64_t fast_path = 0;
+  std::array<std::uint64_t, static_cast<std::size_t>(Fallback::None)> fallbacks{};
 };
 
 // One record for each kernel name, which lives as long as the process.

@@ -1,5 +1,6 @@
 #include "bindings/native/driver_calls.h"
 
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 
@@ -54,6 +55,7 @@ void bind_driver_calls(nb::module_& module) {
         return device_attribute(device, static_cast<CUdevice_attribute>(which));
       },
       Unlocked());
+  module.def("device_address", device_address);
   module.def("use_device", use_device, Unlocked());
   module.def("ensure_context", ensure_context, Unlocked());
   module.def("set_printf_fifo_size", set_printf_fifo_size, Unlocked());

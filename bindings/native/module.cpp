@@ -1,4 +1,5 @@
 #include "bindings/native/counters.h"
+#include "bindings/native/dispatch/entry.h"
 #include "bindings/native/driver_calls.h"
 #include "bindings/native/errors.h"
 #include "bindings/native/torch_route.h"
@@ -20,11 +21,16 @@ NB_MODULE(_native, module) {
   });
 
   module.def("configure", configure);
+  module.def(
+      "set_verifier",
+      [](nb::handle verifier) { host.verifier = verifier.is_none() ? nullptr : verifier.inc_ref(); },
+      nb::arg().none());
   module.def("reads_natively", [](nb::handle object) {
     CudaTensor tensor;
     return torch_route.read(object.ptr(), tensor);
   });
   bind_counters(module);
+  bind_dispatch(module);
   bind_driver_calls(module);
   bind_launcher(module);
   bind_tensor_maps(module);

@@ -8,7 +8,7 @@ void intern_names() {
 #undef KERNLAUNCH_INTERN
 }
 
-nb::object make_tuple(Objects items) {
+nb::object tuple_of(Objects items) {
   nb::object tuple = own(PyTuple_New(std::ssize(items)));
   for (Py_ssize_t i = 0; PyObject* item : items)
     PyTuple_SET_ITEM(tuple.ptr(), i++, Py_NewRef(item));

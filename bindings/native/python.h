@@ -17,18 +17,26 @@ using Objects = std::span<PyObject* const>;
 
 // Attribute names and other strings, interned once.
 // clang-format off
-#define KERNLAUNCH_NAMES(X)                                                                     \
-  X(_allocator) X(base) X(calls) X(data_ptr) X(dtype) X(element_strides) X(get) X(nan)          \
-  X(padding) X(pixel_box_lower_corner) X(pixel_box_upper_corner) X(round_f32_to_tf32) X(shape) \
-  X(strides) X(zero)
+#define KERNLAUNCH_NAMES(X) \
+  X(__getattribute__) \
+  X(__getitem__) X(_active) X(_allocator) X(_init_handles) X(_kernlaunch) X(_run) X(active) \
+  X(add_stages_inspection_hook) X(all_kwargs) X(arg_names) X(base) X(best_config) X(block_shape) \
+  X(cache) X(cache_key) X(calls) X(compilation) X(compute_cache_key) X(configs) X(data_ptr) \
+  X(debug) X(device_caches) X(driver) X(dtype) X(element_strides) X(fn) \
+  X(fpsan_homomorphic_casts) X(function) X(get) X(get_current_device) X(get_current_stream) \
+  X(grid) X(hash) X(instrumentation_mode) X(keys) X(knobs) X(kwargs) X(launch_enter_hook) \
+  X(launch_exit_hook) X(launch_metadata) X(module) X(name) X(nan) X(nargs) X(packed_metadata) X(padding) \
+  X(pixel_box_lower_corner) X(pixel_box_upper_corner) X(pre_hook) X(pre_run_hooks) \
+  X(round_f32_to_tf32) X(run) X(runtime) X(shape) X(stream) X(strides) X(used_global_vals) \
+  X(utils) X(value) X(values) X(warmup) X(zero)
 // clang-format on
 
-struct Names {
+struct Names {  // NOLINTBEGIN(bugprone-reserved-identifier)
 #define KERNLAUNCH_DECLARE(name) PyObject* name = nullptr;
   KERNLAUNCH_NAMES(KERNLAUNCH_DECLARE)
 #undef KERNLAUNCH_DECLARE
-};
-inline Names names;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
+};  // NOLINTEND(bugprone-reserved-identifier)
+inline Names names;
 
 void intern_names();
 
@@ -47,6 +55,21 @@ inline nb::object get_attr(nb::handle object, PyObject* name) {
   return own(PyObject_GetAttr(object.ptr(), name));
 }
 
+// Null where the object has no such attribute.
+inline nb::object find_attr(nb::handle object, PyObject* name) {
+  PyObject* result = nullptr;
+#if PY_VERSION_HEX >= 0x030D0000
+  checked(PyObject_GetOptionalAttr(object.ptr(), name, &result));
+#else
+  checked(_PyObject_LookupAttr(object.ptr(), name, &result));
+#endif
+  return nb::steal(result);
+}
+
+inline PyTypeObject* as_type(nb::handle object) {
+  return reinterpret_cast<PyTypeObject*>(object.ptr());
+}
+
 inline bool is_true(nb::handle object) {
   return object.ptr() == Py_True ||
          (object.ptr() != Py_False && checked(PyObject_IsTrue(object.ptr())));
@@ -56,7 +79,7 @@ inline Objects items_of(PyObject* tuple_or_list) {
   return {PySequence_Fast_ITEMS(tuple_or_list), static_cast<std::size_t>(Py_SIZE(tuple_or_list))};
 }
 
-nb::object make_tuple(Objects items);
+nb::object tuple_of(Objects items);
 
 // Reads an exact int of one digit, which always fits 32 bits, without a call.
 inline bool read_small_int(PyObject* object, std::int64_t& value) {

@@ -1,9 +1,18 @@
 #include "bindings/native/snapshot.h"
 
 #include <array>
+#include <utility>
 
 namespace kernlaunch {
 namespace {
+
+LentDict* loans = nullptr;  // A list through the stacks of the threads that hold them.
+
+// __getattr__ is harmless, as it is asked only about attributes that are missing.
+bool has_plain_attributes(PyTypeObject* type) {
+  return _PyType_Lookup(type, names.__getattribute__) ==
+         _PyType_Lookup(&PyBaseObject_Type, names.__getattribute__);
+}
 
 #if PY_VERSION_HEX < 0x030C0000
 
@@ -20,14 +29,18 @@ std::uintptr_t& counter_of(PyObject* dict) {
 }
 
 int on_change(PyDict_WatchEvent, PyObject* dict, PyObject*, PyObject*) {
-  ++counter_of(dict);
+  if (!LentDict::note_change(dict)) ++counter_of(dict);
   return 0;
+}
+
+int watcher() {
+  static const int id = PyDict_AddWatcher(on_change);
+  return id;
 }
 
 // Null when other libraries have taken all of CPython's watchers.
 const void* change_count(PyObject* dict) {
-  static const int watcher = PyDict_AddWatcher(on_change);
-  if (watcher >= 0 && PyDict_Watch(watcher, dict) == 0) return &counter_of(dict);
+  if (watcher() >= 0 && PyDict_Watch(watcher(), dict) == 0) return &counter_of(dict);
   PyErr_Clear();
   return nullptr;
 }
@@ -60,9 +73,9 @@ void Snapshot::watch_dict(nb::handle dict) {
 }
 
 void Snapshot::watch_type(PyTypeObject* type) {
-  const unsigned tag = version_tag(type);
-  provable_ = provable_ && tag != 0;
-  tags_.push_back({&type->tp_version_tag, tag});
+  // The tag is half a word, and the rest is padding.
+  static_assert(offsetof(PyTypeObject, tp_finalize) - offsetof(PyTypeObject, tp_version_tag) == 8);
+  watch_word(version_tag(type) ? &type->tp_version_tag : nullptr);
 }
 
 void Snapshot::watch_length(nb::handle list) {
@@ -70,26 +83,59 @@ void Snapshot::watch_length(nb::handle list) {
                                            : nullptr);
 }
 
-void Snapshot::watch_items(nb::handle list) {
-  if (PyTuple_CheckExact(list.ptr())) return;
-  watch_length(list);
-  if (!provable_) return;
-  watch_word(&reinterpret_cast<PyListObject*>(list.ptr())->ob_item);
-  for (PyObject* const& item : items_of(list.ptr())) watch_word(&item);
-}
-
-nb::handle Snapshot::watch_object(nb::handle object) {
-  const nb::handle dict = own(PyObject_GenericGetDict(object.ptr(), nullptr));  // The object owns it.
+WatchedObject Snapshot::watch_object(nb::handle object) {
+  const nb::object dict = own(PyObject_GenericGetDict(object.ptr(), nullptr));
   detach_from_object(dict);
-  watch_word(&object.ptr()->ob_type);
+  watch_word(static_cast<const void*>(&object.ptr()->ob_type));
   watch_type(Py_TYPE(object.ptr()));
-  watch_word(_PyObject_GetDictPtr(object.ptr()));
+  watch_word(static_cast<const void*>(_PyObject_GetDictPtr(object.ptr())));
   watch_dict(dict);
-  return dict;
+  return {Py_TYPE(object.ptr()), dict};
 }
 
-void Snapshot::forgive() {
-  for (auto& word : words_) word.value = *word.address;
+PyObject* WatchedObject::get(PyObject* name) const {
+  PyObject* on_class = _PyType_Lookup(type, name);
+  const bool computed = on_class && Py_TYPE(on_class)->tp_descr_get;
+  if (computed && Py_TYPE(on_class)->tp_descr_set) return nullptr;
+  if (!has_plain_attributes(type)) return nullptr;
+  if (PyObject* on_object = lookup(dict, name)) return on_object;
+  return computed ? nullptr : on_class;
+}
+
+bool WatchedObject::resolves_to(PyObject* name, nb::handle descriptor) const {
+  return has_plain_attributes(type) && _PyType_Lookup(type, name) == descriptor.ptr() &&
+         !lookup(dict, name);
+}
+
+LentDict::LentDict(nb::object dict) : dict_(std::move(dict)) {
+  changes_ = static_cast<const std::uint64_t*>(change_count(dict_.ptr()));
+#if PY_VERSION_HEX >= 0x030C0000
+  // A count of its own, or each loan would disturb whichever snapshots share its counter.
+  if (changes_) changes_ = &own_count_;
+  next_ = std::exchange(loans, this);
+#endif
+  if (changes_) expected_ = *changes_;
+}
+
+LentDict::~LentDict() {
+#if PY_VERSION_HEX >= 0x030C0000
+  LentDict** link = &loans;
+  while (*link != this) link = &(*link)->next_;
+  *link = next_;
+  if (changes_) PyDict_Unwatch(watcher(), dict_.ptr());
+#endif
+}
+
+void LentDict::set(PyObject* key, PyObject* value) {
+  checked(PyDict_SetItem(dict_.ptr(), key, value));
+  if (changes_) expected_ = *changes_;
+}
+
+bool LentDict::note_change(PyObject* dict) {
+  LentDict* loan = loans;
+  while (loan && loan->ptr() != dict) loan = loan->next_;
+  if (loan) ++loan->own_count_;
+  return loan != nullptr;
 }
 
 }  // namespace kernlaunch

@@ -10,7 +10,8 @@ namespace {
 
 template <typename Function>
 bool find(const char* name, Function& function) {
-  function = reinterpret_cast<Function>(torch_function(name));
+  void* library = dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_NOLOAD);
+  function = library ? reinterpret_cast<Function>(dlsym(library, name)) : nullptr;
   return function != nullptr;
 }
 
@@ -28,9 +29,10 @@ bool has_builtin(PyTypeObject* type, PyObject* name, PyTypeObject* descriptor_ty
 
 }  // namespace
 
-void* torch_function(const char* name) {
-  void* library = dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_NOLOAD);
-  return library ? dlsym(library, name) : nullptr;
+bool TorchPlace::find_functions() {
+  // c10::cuda::GetDevice. The stable ABI's version may answer for another kind of accelerator.
+  return find("_ZN3c104cuda9GetDeviceEPa", get_device) &&
+         find("aoti_torch_get_current_cuda_stream", get_stream);
 }
 
 bool TorchRoute::adopt_type(PyObject* object) {

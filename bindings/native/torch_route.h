@@ -41,8 +41,14 @@ class TorchRoute {
     return true;
   }
 
-  // str(tensor.dtype), for a code that read() has returned.
-  PyObject* dtype_name(std::int32_t dtype) const { return dtype_names_[dtype]; }
+  // str(object.dtype), borrowed, or null where the caller has to ask in Python.
+  PyObject* dtype_name(PyObject* object) const {
+    const unsigned tag = Py_TYPE(object)->tp_version_tag;
+    std::int32_t dtype = 0;
+    const bool known = (tag == tags_[0] || tag == tags_[1]) &&
+                       !get_dtype_(reinterpret_cast<char*>(object) + handle_offset_, &dtype);
+    return known && static_cast<unsigned>(dtype) < kDtypes ? dtype_names_[dtype] : nullptr;
+  }
 
  private:
   // A view of freed storage reports its bare offset as its address. No storage is this large.
@@ -74,7 +80,13 @@ class TorchRoute {
 
 inline constinit TorchRoute torch_route;
 
-// A function of torch's C ABI, or null when no CUDA build of torch is loaded.
-void* torch_function(const char* name);
+// torch's current device, and its current stream there. Each call returns non-zero on failure.
+struct TorchPlace {
+  int (*get_device)(signed char* device) = nullptr;
+  std::int32_t (*get_stream)(std::int32_t device, CUstream* stream) = nullptr;
+
+  // False when no CUDA build of torch is loaded.
+  bool find_functions();
+};
 
 }  // namespace kernlaunch

@@ -2,10 +2,12 @@
 
 import sys
 
+from kernlaunch import FallbackError, _settings
 from kernlaunch._triton import release
 from kernlaunch._triton.replacements import Replacements
 
 _replacements = Replacements()
+_dispatch_replacements = Replacements()
 _said: set[str] = set()
 
 
@@ -29,26 +31,40 @@ def obstacle() -> str | None:
 
 def step_aside(reason: str) -> None:
     revert()
+    if _settings.flag("strict"):
+        raise FallbackError(f"kernlaunch is in strict mode, and cannot be used: {reason}")
     if reason not in _said:
         _said.add(reason)
         print(f"kernlaunch is off, and stock Triton launches: {reason}.", file=sys.stderr)
 
 
 def apply() -> None:
-    if is_applied():
-        return
+    """Switch Triton over, or bring it up to date with the settings."""
     if reason := obstacle():
         step_aside(reason)
         return
-    from kernlaunch._triton import backend
+    verifying, strict = _settings.flag("verify"), _settings.flag("strict")
+    dispatching = not _settings.flag("launcher_only")
+    from kernlaunch import _native
+    from kernlaunch._triton import backend, dispatch, verify
 
-    backend.take_over(_replacements, step_aside)
+    if not is_applied():
+        backend.take_over(_replacements, step_aside)
+    _dispatch_replacements.undo()
+    if dispatching:
+        dispatch.take_over(_dispatch_replacements)
+    _native.set_mode(dispatching, strict)
+    _native.set_verifier(verify if verifying else None)
 
 
 def revert() -> None:
     if not is_applied():
         return
+    from kernlaunch import _native
     from kernlaunch._triton import backend
 
+    _native.set_mode(False, False)
+    _native.set_verifier(None)
+    _dispatch_replacements.undo()
     _replacements.undo()
     backend.hand_back()

@@ -29,6 +29,8 @@ class Release:
     torch_free: bool = False
     #: Profile scratch comes from the driver object when no allocator is set.
     default_profile_scratch: bool = False
+    #: `JITFunction.run` adds the option `fpsan_homomorphic_casts`, a live environment knob.
+    injects_fpsan: bool = False
 
 
 _3_6 = Release()
@@ -50,7 +52,7 @@ _3_8 = replace(
     torch_free=True,
     default_profile_scratch=True,
 )
-_3_9 = _3_8
+_3_9 = replace(_3_8, injects_fpsan=True)
 
 RELEASES = {"3.6": _3_6, "3.7": _3_7, "3.8": _3_8, "3.9": _3_9}
 

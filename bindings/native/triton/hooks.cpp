@@ -19,7 +19,7 @@ bool is_empty_chain(nb::handle hook) {
 bool watch_idle_hook(Snapshot& snapshot, nb::handle hook) {
   if (hook.is_none()) return true;
   if (!hook.type().is(host.hook_chain_class)) return false;
-  PyObject* calls = lookup(snapshot.watch_object(hook), names.calls);
+  PyObject* calls = snapshot.watch_object(hook).get(names.calls);
   if (!calls || !PyList_CheckExact(calls)) return false;
   snapshot.watch_length(calls);
   return PyList_GET_SIZE(calls) == 0;

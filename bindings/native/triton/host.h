@@ -20,6 +20,8 @@ struct TritonHost {
   nb::handle allocation_module;
   nb::handle current_device;    // () -> int
   nb::handle allocate_profile;  // (size, align, stream) -> buffer
+
+  nb::handle verifier;  // kernlaunch._triton.verify in verify mode, and null otherwise
 };
 
 inline TritonHost host;

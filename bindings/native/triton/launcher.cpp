@@ -46,11 +46,16 @@ Signature with_scratch(Signature signature, bool appended) {
   return signature;
 }
 
-std::int64_t read_axis(const char* subject, PyObject* size) {
-  return static_cast<std::int64_t>(about(subject, [&] { return read_int32(size); }));
-}
-
 }  // namespace
+
+std::int64_t read_axis(int axis, PyObject* size) {
+  std::int64_t value = 0;
+  if (read_small_int(size, value)) [[likely]] {
+    return value;
+  }
+  return about(std::array{"grid x", "grid y", "grid z"}.at(axis),
+               [&] { return convert_integer(Kind::Int32, size); });
+}
 
 TritonLauncher::TritonLauncher(nb::handle spec) try : TritonLauncher(spec, {}) {
 } catch (const std::exception&) {
@@ -58,7 +63,8 @@ TritonLauncher::TritonLauncher(nb::handle spec) try : TritonLauncher(spec, {}) {
 }
 
 TritonLauncher::TritonLauncher(nb::handle spec, Signature signature)
-    : prefix_(nb::cast<std::string>(spec.attr("name")) + ": "),
+    : spec_(nb::borrow(spec)),
+      prefix_(nb::cast<std::string>(spec.attr("name")) + ": "),
       packer_(spec.attr("labels"), spec.attr("types"), spec.attr("tensordesc_meta"), signature),
       appends_scratch_(is_true(spec.attr("appends_scratch"))),
       plan_(with_scratch(std::move(signature), appends_scratch_), options_of(spec)),
@@ -79,7 +85,7 @@ void TritonLauncher::call(Objects args) const {
              " arguments before the kernel's, and was given ", args.size());
     }
     to = {
-        {read_axis("grid x", args[0]), read_axis("grid y", args[1]), read_axis("grid z", args[2])},
+        {read_axis(0, args[0]), read_axis(1, args[1]), read_axis(2, args[2])},
         about("the stream", [&] { return read_handle<CUstream>(args[3]); }),
         about("the function", [&] { return read_handle<CUfunction>(args[4]); })};
     options = options_for(args[5]);
@@ -94,7 +100,12 @@ void TritonLauncher::call(Objects args) const {
   }
 }
 
-// The caller states warps, blocks per cluster and shared memory on every launch.
+bool TritonLauncher::takes_words(nb::handle types, std::size_t count) const {
+  return appends_scratch_ && global_scratch_.size <= 0 && profile_scratch_.size <= 0 &&
+         plan_.signature().params.size() == count + 2 && plan_.frame_words() == count + 2 &&
+         types.equal(spec_.attr("types"));
+}
+
 LaunchOptions TritonLauncher::options_for(PyObject* packed_metadata) const {
   if (!PyTuple_Check(packed_metadata) || PyTuple_GET_SIZE(packed_metadata) != 3) [[unlikely]] {
     if (!PyList_Check(packed_metadata) || PyList_GET_SIZE(packed_metadata) != 3) {
@@ -155,11 +166,23 @@ void TritonLauncher::launch(const Destination& to, const LaunchPlan& plan, const
   } catch (const std::exception&) {
     rethrow_about(prefix_);
   }
-  submit(to, plan, frame.data());
+  submit(to, plan, frame.data(), args);
   if (!idle_exit.is_idle(hooks.exit)) own(PyObject_CallOneArg(hooks.exit, hooks.metadata));
 }
 
-void TritonLauncher::submit(const Destination& to, const LaunchPlan& plan, Word* frame) const {
+void TritonLauncher::verify(const Word* frame, Objects args) const {
+  nb::list packed;
+  for (std::size_t i = 0; const Param& param : plan_.signature().params) {
+    packed.append(nb::bytes(static_cast<const void*>(frame + plan_.word_of(i++)), param.size));
+  }
+  host.verifier.attr("check_bytes")(spec_, tuple_of(args), packed);
+}
+
+void TritonLauncher::submit(const Destination& to, const LaunchPlan& plan, Word* frame,
+                            Objects args) const {
+  if (host.verifier) [[unlikely]] {
+    verify(frame, args);
+  }
   if (to.is_empty()) return;
   try {
     const WithoutGil unlocked;

@@ -21,6 +21,9 @@ struct Destination {
   }
 };
 
+// An int32 grid size. `axis` is 0, 1 or 2.
+std::int64_t read_axis(int axis, PyObject* size);
+
 struct Hooks {
   PyObject* metadata = Py_None;
   PyObject* enter = Py_None;
@@ -41,7 +44,21 @@ class TritonLauncher {
   void launch(const Destination& to, const LaunchPlan& plan, const Hooks& hooks,
               Objects args) const;
 
+  // For a caller that has filled `frame` from `args` itself, one word for each parameter. The
+  // frame needs room for two more words. Only for a launcher that takes_words().
+  void launch_words(const Destination& to, Word* frame, Objects args) const {
+    frame[plan_.frame_words() - 2] = frame[plan_.frame_words() - 1] = 0;
+    submit(to, plan_, frame, args);
+  }
+
+  // True if the kernel has these types, `count` parameters of a word each, and no scratch.
+  bool takes_words(nb::handle types, std::size_t count) const;
+
   const LaunchPlan& plan() const { return plan_; }
+  Counters& counters() const { return counters_; }
+
+  // The options for the warps, blocks per cluster and shared memory that a caller states.
+  LaunchOptions options_for(PyObject* packed_metadata) const;
 
  private:
   struct Scratch {
@@ -51,10 +68,11 @@ class TritonLauncher {
 
   TritonLauncher(nb::handle spec, Signature signature);
 
-  LaunchOptions options_for(PyObject* packed_metadata) const;
   nb::object allocate(nb::handle allocator, const Scratch& scratch, const Destination& to) const;
-  void submit(const Destination& to, const LaunchPlan& plan, Word* frame) const;
+  void submit(const Destination& to, const LaunchPlan& plan, Word* frame, Objects args) const;
+  void verify(const Word* frame, Objects args) const;
 
+  nb::object spec_;
   std::string prefix_;  // of error messages
   Packer packer_;
   bool appends_scratch_;

@@ -68,6 +68,14 @@ void destroy(PyObject* self) {
 
 }  // namespace
 
+const TritonLauncher* watch_launcher(Snapshot& snapshot, nb::handle object) {
+  snapshot.watch_word(static_cast<const void*>(&object.ptr()->ob_type));
+  snapshot.watch_type(Py_TYPE(object.ptr()));
+  if (Py_TYPE(object.ptr())->tp_call != call) return nullptr;
+  snapshot.watch_word(static_cast<const void*>(&as_launcher(object.ptr())->current));
+  return as_launcher(object.ptr())->current;
+}
+
 void bind_launcher(nb::module_& module) {
   static PyMethodDef methods[] = {{"_build", build, METH_O, nullptr}, {}};
   static PyMemberDef members[] = {

@@ -1,0 +1,164 @@
+"""Putting the native warm path into Triton's classes."""
+
+import inspect
+import os
+import sys
+from fnmatch import fnmatchcase
+from types import FunctionType, SimpleNamespace
+from typing import Any
+
+import triton
+import triton.language as tl
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+from kernlaunch import FallbackError, _native, _settings
+from kernlaunch._triton import binder, stock
+from kernlaunch._triton.replacements import Replacements
+from kernlaunch._triton.utils import CudaUtils
+
+_jit: Any = sys.modules["triton.runtime.jit"]
+_tuning: Any = sys.modules["triton.runtime.autotuner"]
+
+_skipped: list[str] = []
+
+#: What somebody else had replaced before we came. We leave those, since going around them would
+#: drop whatever they do.
+left_alone: list[str] = []
+
+
+def _stock(owner: Any, name: str) -> Any:
+    """Return the attribute if it is still Triton's own, and None otherwise."""
+    found = vars(owner).get(name)
+    function = found.fget if isinstance(found, property) else getattr(found, "fn", found)
+    module = owner if inspect.ismodule(owner) else sys.modules[owner.__module__]
+    if inspect.isfunction(function) and function.__globals__ is vars(module):
+        return found
+    left_alone.append(f"{owner.__name__}.{name}")
+    return None
+
+
+def _describe_kernel(kernel: Any) -> tuple[str, bool]:
+    for _ in range(100):
+        if isinstance(kernel, _jit.JITFunction) or not hasattr(kernel, "fn"):
+            break
+        kernel = kernel.fn
+    name = str(getattr(kernel, "__name__", type(kernel).__name__))
+    return name, any(fnmatchcase(name, pattern) for pattern in _skipped)
+
+
+def describe_driver(driver: Any) -> str | None:
+    """Say where the current device and stream come from, or None for another vendor's driver."""
+    if not isinstance(driver, stock.nvidia.CudaDriver):
+        return None
+    device, stream = vars(driver).get("get_current_device"), vars(driver).get("get_current_stream")
+    if (
+        (torch := sys.modules.get("torch"))
+        and getattr(device, "__globals__", None) is vars(torch.cuda)
+        and device is torch.cuda.current_device
+        and stream is getattr(torch._C, "_cuda_getCurrentRawStream", None)
+        and inspect.isbuiltin(stream)
+    ):
+        driver.get_current_device()  # Starts torch's CUDA state, as Triton's first call would.
+        return "torch"
+    own_methods = all(
+        getattr(method, "__globals__", None) is vars(stock.nvidia) for method in (device, stream)
+    )
+    plain_utils = type(driver.utils) is CudaUtils and not (
+        {"get_current_device", "get_default_stream"} & vars(driver.utils).keys()
+    )
+    return "context" if own_methods and plain_utils else "python"
+
+
+def _read_world() -> SimpleNamespace:
+    """Collect what the native path compares against. A None there matches nothing."""
+    left_alone.clear()
+    return SimpleNamespace(
+        jit_module=vars(_jit),
+        environ_data=os.environ._data,  # type: ignore[attr-defined]
+        injects_fpsan=stock.RELEASE.injects_fpsan,
+        jit_class=_jit.JITFunction,
+        config_class=_tuning.Config,
+        constexpr_class=tl.constexpr,
+        dtype_class=tl.dtype,
+        descriptor_class=TensorDescriptor,
+        compiled_class=stock.CompiledKernel,
+        specialize=_jit.native_specialize_impl,
+        # Triton's own, which the native path stands in for.
+        jit_run=_stock(_jit.JITFunction, "run"),
+        tuner_run=_stock(_tuning.Autotuner, "run"),
+        heuristics_run=_stock(_tuning.Heuristics, "run"),
+        kernel_getitem=_stock(_jit.KernelInterface, "__getitem__"),
+        compiled_getitem=_stock(stock.CompiledKernel, "__getitem__"),
+        compute_cache_key=_stock(_jit, "compute_cache_key"),
+        cache_key_property=_stock(_jit.JITCallable, "cache_key"),
+        active_property=_stock(type(stock.drivers), "active"),
+        run_property=_stock(stock.CompiledKernel, "run"),
+        launch_metadata=_stock(stock.CompiledKernel, "launch_metadata"),
+        all_kwargs=_stock(_tuning.Config, "all_kwargs"),
+        # Ours, for the cold path.
+        describe_binder=binder.describe,
+        describe_kernel=_describe_kernel,
+        describe_driver=describe_driver,
+        fallback_error=FallbackError,
+    )
+
+
+_world = _read_world()
+
+
+def _named_like(original: Any, ours: Any) -> Any:
+    # No __wrapped__: profilers unwrap `run` to undo their own patch, and would undo ours.
+    for name in ("__module__", "__name__", "__qualname__", "__doc__"):
+        setattr(ours, name, getattr(original, name))
+    ours.__signature__ = inspect.signature(original)
+    return ours
+
+
+# Dynamo traces through these three. CPython gives the first two their native bodies instead, but
+# for a direct call on 3.11. The keyword-only parameter stops it from inlining the subscript.
+
+
+def _getitem(self: Any, grid: Any, *, _: None = None) -> Any:
+    return lambda *args, **kwargs: self.run(*args, grid=grid, warmup=False, **kwargs)
+
+
+def _heuristics_run(self: Any, *args: Any, **kwargs: Any) -> Any:
+    torch = sys.modules.get("torch")
+    if torch is not None and torch.compiler.is_dynamo_compiling():
+        return _world.heuristics_run(self, *args, **kwargs)
+    return _native.heuristics_run(self, *args, **kwargs)
+
+
+def _call_bound(self: Any, *args: Any, **kwargs: Any) -> Any:
+    return self.kernel[self.grid](*args, **kwargs)
+
+
+def _compiled_getitem(self: Any, grid: Any, *, _: None = None) -> Any:
+    return _world.compiled_getitem(self, grid)
+
+
+def take_over(replacements: Replacements) -> None:
+    # A reference to our `run` may outlive uninstall(), and must still find stock's behind it.
+    for name, value in vars(_read_world()).items():
+        if value is not None:
+            setattr(_world, name, value)
+    _native.set_world(_world)
+    _native.describe_bound_kernel({"__call__": _call_bound, "__name__": "<lambda>"})
+    _skipped[:] = _settings.skipped_names()
+
+    for owner, name, ours in [
+        (_jit.JITFunction, "run", _native.jit_run),
+        (_tuning.Autotuner, "run", _native.tuner_run),
+        (_tuning.Heuristics, "run", _native.as_heuristics_run(_heuristics_run)),
+        (_jit.KernelInterface, "__getitem__", _native.as_kernel_getitem(_getitem)),
+        (stock.CompiledKernel, "__getitem__", _native.as_compiled_getitem(_compiled_getitem)),
+    ]:
+        if f"{owner.__name__}.{name}" not in left_alone:
+            native = not isinstance(ours, FunctionType)
+            replacements.set(owner, name, _named_like(vars(owner)[name], ours) if native else ours)
+    if f"{_jit.__name__}.compute_cache_key" not in left_alone:
+        replacements.set(_jit, "compute_cache_key", _native.compute_cache_key)
+    if all([_stock(triton, "cdiv"), _stock(triton, "next_power_of_2")]) and _stock(
+        _jit.ConstexprFunction, "__call__"
+    ):
+        _native.speed_up_arithmetic(triton.cdiv, triton.next_power_of_2)

@@ -1,0 +1,135 @@
+#include "bindings/native/dispatch/bound.h"
+
+#include <structmember.h>
+
+#include <utility>
+
+#include "bindings/native/dispatch/compiled.h"
+#include "bindings/native/dispatch/jit.h"
+#include "bindings/native/dispatch/subscript.h"
+#include "bindings/native/errors.h"
+
+namespace kernlaunch {
+namespace {
+
+struct Bound {
+  PyObject_HEAD vectorcallfunc vectorcall;
+  PyObject* kernel;
+  PyObject* grid;
+};
+
+PyTypeObject* bound_type = nullptr;
+Bound* spare = nullptr;  // Nearly every one is freed before the next is made.
+
+Bound& as_bound(PyObject* self) { return *reinterpret_cast<Bound*>(self); }
+
+Call call_of(PyObject* const* args, std::size_t count, PyObject* keywords) {
+  return {args, static_cast<std::size_t>(PyVectorcall_NARGS(count)), keywords};
+}
+
+PyObject* call_jit(PyObject* self, PyObject* const* args, std::size_t count, PyObject* keywords) {
+  return guarded([&] {
+    const auto& [header, vectorcall, kernel, grid] = as_bound(self);
+    const Call call = call_of(args, count, keywords);
+    if (!world.enabled) return call_run_method(kernel, call, grid);
+    return Dispatcher::with<JitDispatcher>(
+        kernel, [&, grid = grid](JitDispatcher& jit) { return jit.run_with_grid(call, grid); });
+  });
+}
+
+PyObject* call_other(PyObject* self, PyObject* const* args, std::size_t count, PyObject* keywords) {
+  return guarded([&] {
+    return call_run_method(as_bound(self).kernel, call_of(args, count, keywords), as_bound(self).grid);
+  });
+}
+
+PyObject* call_compiled(PyObject* self, PyObject* const* args, std::size_t count,
+                        PyObject* keywords) {
+  return guarded([&] {
+    const Bound& bound = as_bound(self);
+    if (world.enabled) {
+      if (nb::object done = run_compiled(bound.kernel, bound.grid, call_of(args, count, keywords))) {
+        return done;
+      }
+    }
+    const nb::object runner = world.compiled_getitem(nb::handle(bound.kernel), nb::handle(bound.grid));
+    return own(PyObject_Vectorcall(runner.ptr(), args, PyVectorcall_NARGS(count), keywords));
+  });
+}
+
+PyObject* make_bound(PyObject* kernel, PyObject* grid, vectorcallfunc vectorcall) {
+  Bound* bound = std::exchange(spare, nullptr);
+  if (bound) {
+    PyObject_Init(reinterpret_cast<PyObject*>(bound), bound_type);
+  } else if (bound = PyObject_GC_New(Bound, bound_type); !bound) {
+    return nullptr;
+  }
+  bound->vectorcall = vectorcall;
+  bound->kernel = Py_NewRef(kernel);
+  bound->grid = Py_NewRef(grid);
+  PyObject_GC_Track(bound);
+  return reinterpret_cast<PyObject*>(bound);
+}
+
+int traverse(PyObject* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  Py_VISIT(as_bound(self).kernel);
+  Py_VISIT(as_bound(self).grid);
+  return 0;
+}
+
+void destroy(PyObject* self) {
+  PyObject_GC_UnTrack(self);
+  Py_DECREF(as_bound(self).kernel);
+  Py_DECREF(as_bound(self).grid);
+  if (Bound* older = std::exchange(spare, &as_bound(self))) PyObject_GC_Del(older);
+  Py_DECREF(bound_type);
+}
+
+// Stock gives a function, which copies as itself.
+PyObject* itself(PyObject* self, PyObject*) { return Py_NewRef(self); }
+
+}  // namespace
+
+PyObject* subscript_kernel(PyObject* kernel, PyObject* grid) {
+  const bool is_jit = PyObject_TypeCheck(kernel, as_type(world.jit_class));
+  return make_bound(kernel, grid, is_jit ? call_jit : call_other);
+}
+
+PyObject* subscript_compiled(PyObject* kernel, PyObject* grid) {
+  return guarded([&] {
+    if (get_attr(kernel, names.module).is_none()) get_attr(kernel, names._init_handles)();
+    return own(make_bound(kernel, grid, call_compiled));
+  });
+}
+
+void bind_bound_kernel(nb::module_& module) {
+  static PyMethodDef methods[] = {
+      {"__copy__", itself, METH_NOARGS, nullptr}, {"__deepcopy__", itself, METH_O, nullptr}, {}};
+  static PyMemberDef members[] = {
+      {"__vectorcalloffset__", T_PYSSIZET, offsetof(Bound, vectorcall), READONLY, nullptr},
+      {"kernel", T_OBJECT, offsetof(Bound, kernel), READONLY, nullptr},
+      {"grid", T_OBJECT, offsetof(Bound, grid), READONLY, nullptr},
+      {}};
+  PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
+                         {Py_tp_traverse, reinterpret_cast<void*>(traverse)},
+                         {Py_tp_dealloc, reinterpret_cast<void*>(destroy)},
+                         {Py_tp_methods, methods},
+                         {Py_tp_members, members},
+                         {}};
+  PyType_Spec spec{"kernlaunch._native.BoundKernel", sizeof(Bound), 0,
+                   Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL |
+                       Py_TPFLAGS_DISALLOW_INSTANTIATION,
+                   slots};
+  const nb::handle type = own(PyType_FromSpec(&spec)).release();
+  bound_type = as_type(type);
+  module.attr("BoundKernel") = type;
+
+  // Dynamo reads __call__, and can trace only Python. Going around setattr leaves the slot native.
+  module.def("describe_bound_kernel", [](nb::dict attributes) {
+    checked(PyDict_Update(bound_type->tp_dict, attributes.ptr()));
+    PyType_Modified(bound_type);
+  });
+}
+
+}  // namespace kernlaunch

@@ -1,0 +1,58 @@
+#include "bindings/native/dispatch/compiled.h"
+
+#include "bindings/native/dispatch/environment.h"
+#include "bindings/native/dispatch/grid.h"
+#include "bindings/native/dispatch/variants.h"
+
+namespace kernlaunch {
+namespace {
+
+// A CompiledKernel is freed, and its module unloaded, with its last reference. So nothing of ours
+// lives in it, and this cache refers to it weakly.
+struct Recent {
+  nb::object reference;
+  Snapshot snapshot;
+  Launchable target;
+
+  bool is_for(PyObject* kernel) const {
+    return target.kernel == kernel &&
+           reinterpret_cast<PyWeakReference*>(reference.ptr())->wr_object == kernel &&
+           snapshot.holds();
+  }
+};
+
+Launchable launchable(PyObject* kernel) {
+  static auto& cache = *new std::array<Recent, 1024>;
+  Recent& slot = cache[(reinterpret_cast<std::uintptr_t>(kernel) * 0x9e3779b97f4a7c15) >> 54];
+  if (!slot.is_for(kernel)) [[unlikely]] {
+    Recent next{own(PyWeakref_NewRef(kernel, nullptr)), {}, {}};
+    next.target = Launchable::watch(next.snapshot, kernel);
+    next.snapshot.seal();
+    slot = std::move(next);
+  }
+  return slot.target;
+}
+
+}  // namespace
+
+nb::object run_compiled(PyObject* kernel, PyObject* grid, const Call& call) {
+  const Objects keywords = call.names();
+  if (keywords.size() > 1 || (keywords.size() == 1 && index_of(keywords, names.stream) < 0)) return {};
+  PyObject* stream = keywords.empty() ? Py_None : call.args[call.positional];
+  Destination to{};
+  if (environment.check() != Fallback::None || !environment.hooks_idle() ||
+      !read_plain_grid(grid, to.programs) || Py_SIZE(grid) < 3 ||
+      (stream != Py_None && !PyLong_Check(stream))) {
+    return {};
+  }
+  to.stream = stream == Py_None ? environment.place().stream : read_handle<CUstream>(stream);
+  const Launchable target = launchable(kernel);
+  if (!target.launcher) return {};
+  const nb::object launcher = nb::borrow(target.launcher_object);
+  to.function = target.function;
+  ++target.launcher->counters().fast_path;
+  target.launcher->launch(to, target.launcher->plan(), {}, {call.args, call.positional});
+  return nb::none();
+}
+
+}  // namespace kernlaunch

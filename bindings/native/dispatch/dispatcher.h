@@ -1,0 +1,78 @@
+// What we keep for each JITFunction, Autotuner and Heuristics object, and the way back to Triton.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <string>
+
+#include "bindings/native/counters.h"
+#include "bindings/native/dispatch/call.h"
+#include "bindings/native/dispatch/world.h"
+
+namespace kernlaunch {
+
+// Called with each reference that may be part of a cycle, for the garbage collector.
+using Visitor = std::function<void(nb::handle)>;
+
+// Lives in a Python object in its owner's __dict__, which pickles and copies as an empty tuple.
+// The GIL protects it. Python code can run in the middle of a call, and can call the same kernel.
+class Dispatcher {
+ public:
+  enum class Layer : std::uint8_t { Jit, Tuner, Heuristics };
+
+  Dispatcher(const Dispatcher&) = delete;
+  Dispatcher& operator=(const Dispatcher&) = delete;
+  virtual ~Dispatcher();
+
+  // Runs `body` with the dispatcher of `owner`, which stays alive meanwhile.
+  template <typename T, typename Body>
+  [[gnu::always_inline]] static nb::object with(PyObject* owner, Body body) {
+    Dispatcher* found = recent_[slot_of(owner)];
+    if (!found || found->owner_.ptr() != owner || found->layer_ != T::kLayer) [[unlikely]] {
+      found = attach(owner, T::kLayer, []() -> Dispatcher* { return new T; });
+    }
+    const nb::object keep = nb::borrow(found->holder_);
+    if (found->generation_ != world.generation) [[unlikely]] {
+      found->read_settings();
+    }
+    return body(static_cast<T&>(*found));
+  }
+
+  virtual void traverse(const Visitor& visit) const { visit(owner_); }
+
+  static void bind(nb::module_& module);
+
+ protected:
+  Dispatcher() = default;
+
+  PyObject* owner() const { return owner_.ptr(); }
+  const std::string& name() const { return name_; }
+  bool skipped() const { return skipped_; }
+  Counters& counters() const { return *counters_; }
+
+  // Counts the fallback. In strict mode, raises for one that would recur.
+  void note_fallback(Fallback reason) const;
+
+ private:
+  static constexpr std::size_t kRecent = 1024;
+
+  static std::size_t slot_of(PyObject* owner) {
+    return (reinterpret_cast<std::uintptr_t>(owner) * 0x9e3779b97f4a7c15) >> 54;
+  }
+
+  static Dispatcher* attach(PyObject* owner, Layer layer, Dispatcher* (*create)());
+  void read_settings();
+
+  // Saves a dict lookup. An entry is good because a dispatcher keeps its owner alive.
+  static inline std::array<Dispatcher*, kRecent> recent_{};
+
+  nb::object owner_;
+  nb::handle holder_;
+  Layer layer_ = Layer::Jit;
+  bool skipped_ = false;
+  std::uintptr_t generation_ = 0;
+  Counters* counters_ = nullptr;
+  std::string name_;
+};
+
+}  // namespace kernlaunch

@@ -1,0 +1,93 @@
+#include "bindings/native/dispatch/globals.h"
+
+#include <algorithm>
+
+namespace kernlaunch {
+namespace {
+
+// True if the value cannot change while the snapshot holds.
+bool watch_immutable(Snapshot& snapshot, PyObject* value) {
+  if (Py_IS_TYPE(value, as_type(world.constexpr_class))) {
+    PyObject* inner = snapshot.watch_object(value).get(names.value);
+    return inner && watch_immutable(snapshot, inner);
+  }
+  if (Py_IS_TYPE(value, as_type(world.dtype_class))) {
+    return snapshot.watch_object(value).get(names.name) != nullptr;
+  }
+  if (PyTuple_CheckExact(value)) {
+    return std::ranges::all_of(items_of(value),
+                               [&](PyObject* item) { return watch_immutable(snapshot, item); });
+  }
+  return value == Py_None || PyBool_Check(value) || PyLong_CheckExact(value) ||
+         PyFloat_CheckExact(value) || PyUnicode_CheckExact(value);
+}
+
+bool differs(nb::handle now, nb::handle then) {
+  return !now || is_true(own(PyObject_RichCompare(now.ptr(), then.ptr(), Py_NE)));
+}
+
+bool is_pair(nb::handle object) {
+  return PyTuple_CheckExact(object.ptr()) && PyTuple_GET_SIZE(object.ptr()) == 2;
+}
+
+}  // namespace
+
+bool CapturedGlobals::read(Snapshot& snapshot, nb::handle used) {
+  if (!PyDict_CheckExact(used.ptr())) return false;
+  snapshot.watch_dict(used);
+  for (const auto [key, value] : nb::borrow<nb::dict>(used)) {
+    if (!is_pair(key) || !is_pair(value) || !PyDict_Check(PyTuple_GET_ITEM(value.ptr(), 1))) {
+      return false;
+    }
+    entries_.push_back({key[0], value[1], value[0], {}});
+  }
+  for (Entry& entry : entries_) {
+    const nb::object now = nb::borrow(lookup(entry.scope, entry.key.ptr()));
+    if (!now) continue;
+    kept_.push_back(now);
+    if (watch_immutable(snapshot, now.ptr()) && watch_immutable(snapshot, entry.compiled_with.ptr()) &&
+        !differs(now, entry.compiled_with)) {
+      entry.seen = now;
+      locate(entry);
+    }
+  }
+  return true;
+}
+
+void CapturedGlobals::locate(Entry& entry) {
+  PyObject* name = nullptr;
+  for (Py_ssize_t next = entry.position = 0; PyDict_Next(entry.scope.ptr(), &next, &name, nullptr);
+       entry.position = next) {
+    if (index_of({&name, 1}, entry.key.ptr()) == 0) {
+      entry.key = nb::borrow(name);
+      return;
+    }
+  }
+}
+
+bool CapturedGlobals::are_equal() {
+  for (Entry& entry : entries_) {
+    const nb::object now = nb::borrow(lookup(entry.scope, entry.key.ptr()));
+    if (!now || !now.is(entry.seen)) {
+      if (differs(now, entry.compiled_with)) return false;
+      continue;
+    }
+    Py_ssize_t position = entry.position;
+    PyObject* name = nullptr;
+    if (!PyDict_Next(entry.scope.ptr(), &position, &name, nullptr) || name != entry.key.ptr()) {
+      locate(entry);
+    }
+  }
+  return true;
+}
+
+void CapturedGlobals::traverse(const Visitor& visit) const {
+  for (const Entry& entry : entries_) {
+    visit(entry.scope);
+    visit(entry.compiled_with);
+    visit(entry.seen);
+  }
+  for (const nb::object& object : kept_) visit(object);
+}
+
+}  // namespace kernlaunch

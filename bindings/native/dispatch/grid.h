@@ -1,0 +1,32 @@
+// Reading a grid, and the last steps of a launch as Triton's Python takes them.
+#pragma once
+
+#include <string>
+
+#include "bindings/native/triton/launcher.h"
+
+namespace kernlaunch {
+
+// A tuple or list of small ints, read without running any Python. False for anything else.
+inline bool read_plain_grid(PyObject* object, Grid& grid) {
+  if (!PyTuple_CheckExact(object) && !PyList_CheckExact(object)) return false;
+  const Objects sizes = items_of(object);
+  return !sizes.empty() && read_small_int(sizes[0], grid.x) &&
+         (sizes.size() < 2 || read_small_int(sizes[1], grid.y)) &&
+         (sizes.size() < 3 || read_small_int(sizes[2], grid.z));
+}
+
+// The three sizes of any grid that Triton takes, as it passes them to a launcher.
+struct GridItems {
+  GridItems(nb::handle grid, const std::string& kernel);
+  Grid read(const std::string& kernel) const;
+
+  std::array<nb::object, 3> sizes;
+};
+
+// kernel.run(x, y, z, stream, kernel.function, ...), with launch metadata and the current hooks.
+// For when a hook is set, or somebody has replaced a part of the CompiledKernel.
+void launch_as_triton_does(nb::handle kernel, nb::handle grid, const GridItems& items,
+                           nb::handle stream, Objects values);
+
+}  // namespace kernlaunch

@@ -1,0 +1,70 @@
+// JITFunction.run, warm.
+#pragma once
+
+#include "bindings/native/dispatch/environment.h"
+#include "bindings/native/dispatch/globals.h"
+#include "bindings/native/dispatch/variants.h"
+
+namespace kernlaunch {
+
+class JitDispatcher final : public Dispatcher {
+ public:
+  static constexpr Layer kLayer = Layer::Jit;
+
+  // kernel.run(...), whose keywords include `grid` and `warmup`.
+  nb::object run(const Call& call) { return dispatch(call, nullptr); }
+
+  // kernel[grid](...).
+  nb::object run_with_grid(const Call& call, PyObject* grid) { return dispatch(call, grid); }
+
+  void traverse(const Visitor& visit) const override;
+
+ private:
+  // What the kernel object says, for as long as `snapshot` holds.
+  struct Facts {
+    Snapshot snapshot;
+    Fallback verdict = Fallback::Patched;
+    bool run_is_ours = false;
+    std::uint32_t context_id = 0;  // stands in a key for the options that Triton adds
+    nb::object debug;
+    nb::object injected;
+    std::shared_ptr<CapturedGlobals> globals;
+  };
+
+  // One call on its way through.
+  struct Attempt {
+    const Call& call;
+    PyObject* subscript;  // the grid in kernel[grid], or null
+    VariantTable& table;
+    const Binding& binding;
+    Objects values;
+    Place place;
+    int context_device;
+  };
+
+  nb::object dispatch(const Call& call, PyObject* subscript);
+  void read_key(const Attempt& attempt, KeyReader& reader) const;
+  nb::object launch(const Attempt& attempt, const Variant& variant, KeyReader& reader);
+  nb::object launch_after_python(const Attempt& attempt, const Variant& variant, PyObject* grid,
+                                 KeyReader& reader);
+  static void submit(const Attempt& attempt, const Variant& variant, KeyReader& reader,
+                     const Destination& to);
+
+  void refresh();
+  Fallback read_facts(Facts& facts);
+  bool globals_hold();
+  Fallback make_table(int device);
+  Variant* learn(const Attempt& attempt, const KeyReader& reader);
+  Fallback resolve(const Attempt& attempt, Variant& variant);
+  void verify(const Attempt& attempt, nb::handle kernel) const;
+
+  nb::object fall_back(Fallback reason, const Call& call, PyObject* subscript);
+  nb::object fall_back_on_argument(const Attempt& attempt, std::size_t position);
+  nb::object run_in_triton(const Call& call, PyObject* subscript);
+
+  Facts facts_;
+  ConstantIds contexts_;
+  std::vector<std::shared_ptr<VariantTable>> tables_;  // by device
+};
+
+}  // namespace kernlaunch

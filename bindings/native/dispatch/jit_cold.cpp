@@ -1,0 +1,147 @@
+// What the warm path does when something is new or has changed.
+#include "bindings/native/dispatch/jit.h"
+#include "bindings/native/dispatch/subscript.h"
+#include "bindings/native/errors.h"
+#include "bindings/native/triton/host.h"
+
+namespace kernlaunch {
+
+void JitDispatcher::refresh() {
+  // Built aside, since Python runs below and another thread may get here too.
+  Facts facts;
+  facts.verdict = read_facts(facts);
+  facts.snapshot.seal();
+  std::swap(facts_, facts);
+}
+
+Fallback JitDispatcher::read_facts(Facts& facts) {
+  Snapshot& snapshot = facts.snapshot;
+  snapshot.watch_word(&environment.generation());
+  const WatchedObject kernel = snapshot.watch_object(owner());
+  facts.run_is_ours = kernel.resolves_to(names.run, world.our_jit_run);
+  if (skipped()) return Fallback::Skipped;
+
+  PyObject* hooks = kernel.get(names.pre_run_hooks);
+  const nb::object used = nb::borrow(kernel.get(names.used_global_vals));
+  facts.debug = nb::borrow(kernel.get(names.debug));
+  if (!hooks || !PyList_CheckExact(hooks) || !used || !facts.debug) return Fallback::Patched;
+  snapshot.watch_length(hooks);
+  if (PyList_GET_SIZE(hooks)) return Fallback::PreRunHook;
+
+  facts.injected = environment.injected();
+  facts.globals = std::make_shared<CapturedGlobals>();
+  if (!facts.globals->read(snapshot, used)) return Fallback::Patched;
+  if (facts.injected) {
+    facts.context_id = contexts_.of(nb::repr(nb::make_tuple(facts.debug, facts.injected)));
+  }
+  return Fallback::None;
+}
+
+bool JitDispatcher::globals_hold() {
+  const std::shared_ptr<CapturedGlobals> globals = facts_.globals;
+  return globals->are_equal();
+}
+
+Fallback JitDispatcher::make_table(int device) {
+  Snapshot unused;
+  const nb::object entry = nb::borrow(watch_device_entry(unused, owner(), nb::int_(device)));
+  if (!entry) return Fallback::Compile;
+  const nb::object description = world.describe_binder(entry);
+  if (description.is_none() || device < 0) return Fallback::Signature;
+  auto table = std::make_shared<VariantTable>(device, entry, description);
+  tables_.resize(std::max<std::size_t>(tables_.size(), device + 1));
+  if (!tables_[device]) tables_[device] = std::move(table);
+  return Fallback::None;
+}
+
+Variant* JitDispatcher::learn(const Attempt& attempt, const KeyReader& reader) {
+  const nb::object injected = facts_.injected;
+  const nb::object debug = facts_.debug;
+  if (!injected || !debug) return nullptr;
+  nb::dict keywords = attempt.call.keyword_dict();
+  keywords.attr("pop")(nb::handle(names.grid), nb::none());
+  keywords.attr("pop")(nb::handle(names.warmup), nb::none());
+  const nb::object asked = keywords.attr("get")(nb::handle(names.debug), debug);
+  keywords.update(injected);
+  if (is_true(asked)) keywords[names.debug] = asked;
+  Variant variant = attempt.table.ask_binder(attempt.call, keywords, owner());
+
+  // Python has run since the key was read. Triton's answer belongs to it only if it reads the same.
+  KeyReader again(attempt.table.ids, attempt.table.backend, attempt.context_device,
+                  attempt.values.size() + attempt.binding.options.size());
+  read_key(attempt, again);
+  if (again.key() != reader.key()) return nullptr;
+  variant.word_count = reader.word_count();
+  return &attempt.table.add(reader.key(), std::move(variant));
+}
+
+Fallback JitDispatcher::resolve(const Attempt& attempt, Variant& variant) {
+  if (attempt.table.resolve(variant, owner())) {
+    return variant.snapshot.holds() ? variant.verdict : Fallback::Patched;
+  }
+  if (tables_[attempt.place.device].get() == &attempt.table) tables_[attempt.place.device].reset();
+  return Fallback::Compile;
+}
+
+void JitDispatcher::verify(const Attempt& attempt, nb::handle kernel) const {
+  host.verifier.attr("check_variant")(
+      nb::handle(owner()), attempt.call.positional_tuple(), attempt.call.keyword_dict(), kernel,
+      tuple_of(attempt.values), attempt.place.device,
+      reinterpret_cast<std::uintptr_t>(attempt.place.stream));
+}
+
+nb::object JitDispatcher::fall_back(Fallback reason, const Call& call, PyObject* subscript) {
+  note_fallback(reason);
+  try {
+    return run_in_triton(call, subscript);
+  } catch (const nb::python_error& error) {
+    // Triton's own messages for these name neither the kernel nor the cause.
+    if (!error.type().is(PyExc_TypeError)) throw;
+    const std::string message = nb::str(error.value()).c_str();
+    constexpr std::string_view kBinder = "dynamic_func() ";
+    if (message.starts_with(kBinder)) refuse(PyExc_TypeError, name(), ": ", message.substr(kBinder.size()));
+    const nb::object below = nb::getattr(error.traceback(), "tb_next", nb::none());
+    if (below.is_none() && message.ends_with("has no len()")) {
+      refuse(PyExc_TypeError, name(), ": the grid must be a sequence of one to three ints, such as (n,), and ", message);
+    }
+    throw;
+  }
+}
+
+// In a catch block. Triton meets the same value, and raises what it has always raised.
+nb::object JitDispatcher::fall_back_on_argument(const Attempt& attempt, std::size_t position) {
+  try {
+    throw;
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+  } catch (const InputError&) {
+    return fall_back(Fallback::Argument, attempt.call, attempt.subscript);
+  }
+  note_fallback(Fallback::BadCall);
+  try {
+    return run_in_triton(attempt.call, attempt.subscript);
+  } catch (const nb::python_error& error) {
+    const Objects known = items_of(attempt.table.parameters.names.ptr());
+    if (position >= known.size()) throw;
+    const std::string subject = concat(name(), ": argument '", nb::str(nb::handle(known[position])).c_str(), "': ");
+    if (!error.type().is(PyExc_TypeError) && !error.type().is(PyExc_OverflowError)) {
+      rethrow_about(subject);
+    }
+    throw InputError(error.type().ptr(), subject + nb::str(error.value()).c_str(), nb::borrow(error.value()));
+  }
+}
+
+nb::object JitDispatcher::run_in_triton(const Call& call, PyObject* subscript) {
+  const auto run = [&](const Call& full) { return full.on_function(world.jit_run, owner()); };
+  return subscript ? with_grid(call, subscript, run) : run(call);
+}
+
+void JitDispatcher::traverse(const Visitor& visit) const {
+  Dispatcher::traverse(visit);
+  if (facts_.globals) facts_.globals->traverse(visit);
+  for (const auto& table : tables_) {
+    if (table) table->traverse(visit);
+  }
+}
+
+}  // namespace kernlaunch

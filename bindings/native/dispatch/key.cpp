@@ -1,0 +1,293 @@
+#include "bindings/native/dispatch/key.h"
+
+#include <utility>
+
+#include "bindings/native/dispatch/world.h"
+#include "bindings/native/errors.h"
+#include "signature/triton_type.h"
+
+namespace kernlaunch {
+namespace {
+
+// Each item of a key starts with one of these. Adding 1 marks a multiple of 16.
+enum Tag : std::uint8_t {
+  kInt32 = 0,
+  kInt64 = 2,
+  kOne = 4,
+  kNone,
+  kBool,
+  kFloat,
+  kTuple,
+  kDescriptor,
+  kFromTriton,
+  kConstantBool,
+  kConstantInt,
+  kConstantFloat,
+  kConstantText,
+  kConstantDtype,
+  kConstantFunction,
+  kConstantWrapped,
+  kConstantOther,
+  kConstantRepr,
+  kTensor = 0x80,  // with the dtype in the six bits above the lowest
+};
+
+constexpr int kMaxDepth = 64;
+
+std::uint8_t aligned(Rule rule, std::uint64_t value) {
+  return rule.on_alignment & (value % 16 == 0);
+}
+
+std::uint8_t tensor_tag(Rule rule, const CudaTensor& tensor) {
+  return kTensor | tensor.dtype << 1 | aligned(rule, tensor.address);
+}
+
+// NumPy's floats and the like, whose zeros are equal whatever their sign.
+bool is_float_like(PyObject* value) {
+  const PyNumberMethods* methods = Py_TYPE(value)->tp_as_number;
+  return methods && methods->nb_float && !methods->nb_index && !PySequence_Check(value);
+}
+
+Word float_bits(PyObject* value) {
+  const double number = PyFloat_AsDouble(value);
+  if (number == -1.0) PyErr_Clear();
+  return std::bit_cast<Word>(number);
+}
+
+void append_fingerprint(std::string& bytes, PyObject* value, int depth) {
+  const auto append = [&](Word word) { bytes.append(reinterpret_cast<char*>(&word), sizeof word); };
+  if (PyUnicode_CheckExact(value) || value == Py_None || depth > kMaxDepth) return;
+  if (PyLong_CheckExact(value)) return bytes.push_back('i');
+  if (!PyTuple_CheckExact(value)) append(reinterpret_cast<Word>(Py_TYPE(value)));
+  if (PyTuple_Check(value)) {
+    for (PyObject* item : items_of(value)) append_fingerprint(bytes, item, depth + 1);
+  } else if (Py_IS_TYPE(value, as_type(world.constexpr_class))) {
+    append_fingerprint(bytes, get_attr(value, names.value).ptr(), depth + 1);
+  } else if (is_float_like(value)) {
+    append(float_bits(value));
+  }
+}
+
+}  // namespace
+
+nb::object fingerprint(nb::handle value) {
+  std::string bytes;
+  append_fingerprint(bytes, value.ptr(), 0);
+  return nb::bytes(bytes.data(), bytes.size());
+}
+
+std::uint32_t ConstantIds::of(nb::handle constant) {
+  // Unique in the process, so that a key built against one table cannot match in another.
+  static std::uint32_t next = 0;
+  PyObject* id = PyDict_GetItemWithError(ids_.ptr(), constant.ptr());
+  if (!id && !PyErr_Occurred()) {
+    id = PyDict_SetDefault(ids_.ptr(), constant.ptr(), nb::int_(next++).ptr());
+  }
+  if (!id) nb::raise_python_error();
+  return read_int64(id);
+}
+
+// The loop that most arguments never leave. Its cursors are local, so that they stay in registers.
+template <bool kTopLevel>
+void KeyReader::read_many(const Rule* rules, Objects values) {
+  std::uint8_t* key = key_.data() + key_size_;
+  Word* word = frame_.data() + word_count_;
+  const auto save = [&] {
+    key_size_ = key - key_.data();
+    word_count_ = word - frame_.data();
+  };
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    PyObject* value = values[i];
+    const Rule rule = kTopLevel ? rules[i] : Rule{};  // A tuple's members are fully specialised.
+    std::int64_t number = 0;
+    CudaTensor tensor;
+    if (read_small_int(value, number)) {
+      if (rule.mode == Rule::Mode::Constexpr) {
+        const Word item = number << 8 | kConstantInt;
+        std::memcpy(key, &item, sizeof item);
+        key += 1 + sizeof(std::int32_t);
+        continue;
+      }
+      if (rule.mode == Rule::Mode::Inferred) {
+        const bool folded = rule.on_value & (number == 1);
+        *key++ = folded ? kOne : kInt32 + aligned(rule, number);
+        *word = number;
+        word += !folded;
+        continue;
+      }
+    } else if (value == Py_None && rule.mode != Rule::Mode::Annotated) {
+      *key++ = kNone;
+      continue;
+    } else if (rule.mode == Rule::Mode::Inferred && torch_route.read(value, tensor)) {
+      *key++ = tensor_tag(rule, tensor);
+      *word++ = tensor.address;
+      if (tensor.device != device_) has_words_ = false;
+      continue;
+    }
+    save();
+    if (kTopLevel) position_ = i;
+    read_rare(rule, value);
+    key = key_.data() + key_size_;
+    word = frame_.data() + word_count_;
+  }
+  save();
+}
+
+void KeyReader::read_arguments(const Rule* rules, Objects values) {
+  read_many<true>(rules, values);
+  position_ = values.size();
+}
+
+void KeyReader::read_rare(Rule rule, PyObject* value) {
+  switch (rule.mode) {
+    case Rule::Mode::Constexpr:
+      return read_constant(value);
+    case Rule::Mode::Inferred:
+      return read_inferred(rule, value);
+    case Rule::Mode::Annotated:
+      return read_annotated(rule, value);
+  }
+}
+
+void KeyReader::read_inferred(Rule rule, PyObject* value) {
+  if (PyFloat_CheckExact(value)) return put_word(kFloat, float32_bits(PyFloat_AS_DOUBLE(value)));
+  if (PyBool_Check(value)) return put_word(kBool, value == Py_True);
+  if (PyLong_CheckExact(value)) {
+    int overflow = 0;
+    const std::int64_t number = PyLong_AsLongLongAndOverflow(value, &overflow);
+    const Tag tag = std::in_range<std::int32_t>(number) ? kInt32 : kInt64;
+    if (!overflow) return put_word(tag + aligned(rule, number), number);
+  } else if (PyTuple_Check(value)) {
+    return read_tuple(value, [&](Objects items) { read_many<false>(nullptr, items); });
+  } else if (Py_IS_TYPE(value, as_type(world.constexpr_class))) {
+    return read_constant(value);
+  } else if (read_descriptor(value) || read_function(value)) {
+    return;
+  }
+  ask_triton(rule, value);
+}
+
+// The annotation decides the bytes. The value's class still counts, but for floats and bools.
+void KeyReader::read_annotated(Rule rule, PyObject* value) {
+  const std::size_t at = word_count_;
+  if (rule.kind != Kind::Bool && !is_float(rule.kind)) {
+    rule.mode = Rule::Mode::Inferred;
+    const std::size_t position = position_;
+    read_many<true>(&rule, {&value, 1});
+    position_ = position;
+  }
+  const bool is_tensor = word_count_ > at && key_[key_size_ - 1] >= kTensor && !PyTuple_Check(value);
+  word_count_ = at + 1;
+  std::int64_t number = 0;
+  if ((rule.kind == Kind::Int32 || rule.kind == Kind::Int64) && read_small_int(value, number)) {
+    frame_[at] = number;
+  } else if (rule.kind == Kind::Float32 && PyFloat_CheckExact(value)) {
+    frame_[at] = read_float32(value);
+  } else if (rule.kind == Kind::Bool && PyBool_Check(value)) {
+    frame_[at] = value == Py_True;
+  } else if (rule.kind != Kind::Pointer || !is_tensor) {
+    has_words_ = false;
+  }
+}
+
+bool KeyReader::read_descriptor(PyObject* value) {
+  if (!Py_IS_TYPE(value, as_type(world.descriptor_class))) return false;
+  CudaTensor base;
+  if (!torch_route.read(get_attr(value, names.base).ptr(), base)) return false;
+  const nb::object block = get_attr(value, names.block_shape);
+  if (!PyList_CheckExact(block.ptr()) && !PyTuple_CheckExact(block.ptr())) return false;
+
+  std::array<std::uint32_t, kMaxDescriptorRank> sizes{};
+  const Objects given = items_of(block.ptr());
+  if (given.size() > sizes.size()) return false;
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    std::int64_t size = 0;
+    if (!read_small_int(given[i], size) || size < 1) return false;
+    sizes[i] = size;
+  }
+  put_tagged(kDescriptor, static_cast<std::uint8_t>(base.dtype));
+  put(sizes.data(), sizeof sizes);
+  has_words_ = false;
+  return true;
+}
+
+// Triton keys a JIT function by the hash of its source, which the function caches.
+bool KeyReader::read_function(PyObject* value) {
+  if (_PyType_Lookup(Py_TYPE(value), names.cache_key) != world.cache_key_property.ptr()) {
+    return false;
+  }
+  nb::object hash = get_attr(value, names.hash);
+  if (hash.is_none()) hash = get_attr(value, names.cache_key);
+  put_tagged(kConstantFunction, ids_.of(hash));
+  return true;
+}
+
+// Subclasses, duck types and the rest get the class that Triton's own specialiser gives them.
+void KeyReader::ask_triton(Rule rule, PyObject* value) {
+  has_words_ = false;
+  const std::array<PyObject*, 5> args{backend_.ptr(), value, Py_False,
+                                      rule.on_value ? Py_True : Py_False,
+                                      rule.on_alignment ? Py_True : Py_False};
+  const nb::object answer =
+      own(PyObject_Vectorcall(world.specialize.ptr(), args.data(), args.size(), nullptr));
+  put_tagged(kFromTriton, std::uint8_t{});
+  read_constant(answer.ptr());
+}
+
+template <typename ReadItems>
+void KeyReader::read_tuple(PyObject* tuple, ReadItems read_items) {
+  if (++depth_ > kMaxDepth) refuse(PyExc_RecursionError, "is nested too deeply");
+  const Objects items = items_of(tuple);
+  make_room(items.size());
+  put_tagged(kTuple, static_cast<std::uint32_t>(items.size() * 2 + PyTuple_CheckExact(tuple)));
+  if (!PyTuple_CheckExact(tuple)) put_id(ids_.of(nb::handle(tuple).type()));
+  read_items(items);
+  --depth_;
+}
+
+bool KeyReader::read_primitive(PyObject* value) {
+  std::int64_t number = 0;
+  if (read_small_int(value, number)) {
+    put_tagged(kConstantInt, static_cast<std::int32_t>(number));
+  } else if (PyBool_Check(value)) {
+    put_tagged(kConstantBool, value == Py_True);
+  } else if (value == Py_None) {
+    key_[key_size_++] = kNone;
+  } else if (PyFloat_CheckExact(value)) {
+    put_tagged(kConstantFloat, PyFloat_AS_DOUBLE(value));
+  } else if (PyUnicode_CheckExact(value)) {
+    put_tagged(kConstantText, ids_.of(value));
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void KeyReader::read_constant(PyObject* value) {
+  if (read_primitive(value)) return;
+  if (Py_IS_TYPE(value, as_type(world.dtype_class))) {
+    put_tagged(kConstantDtype, ids_.of(get_attr(value, names.name)));
+  } else if (PyTuple_Check(value)) {
+    read_tuple(value, [&](Objects items) {
+      for (PyObject* item : items) read_constant(item);
+    });
+  } else if (Py_IS_TYPE(value, as_type(world.constexpr_class))) {
+    key_[key_size_++] = kConstantWrapped;
+    const nb::object inner = get_attr(value, names.value);
+    if (!read_primitive(inner.ptr())) read_by_equality(inner.ptr());
+  } else if (!read_function(value)) {
+    read_by_equality(value);
+  }
+}
+
+// As Triton's own memo of keys does it.
+void KeyReader::read_by_equality(PyObject* value) {
+  put_tagged(kConstantOther, ids_.of(nb::make_tuple(nb::handle(value), fingerprint(value))));
+}
+
+// Triton keys options by their repr, so they need not be hashable.
+void KeyReader::read_option(PyObject* value) {
+  if (!read_primitive(value)) put_tagged(kConstantRepr, ids_.of(own(PyObject_Repr(value))));
+}
+
+}  // namespace kernlaunch

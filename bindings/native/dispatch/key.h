@@ -1,0 +1,103 @@
+// Reads each argument once: its class into the key, and its value into the frame.
+#pragma once
+
+#include <cstring>
+#include <string_view>
+
+#include "bindings/native/dispatch/binding.h"
+#include "bindings/native/values.h"
+
+namespace kernlaunch {
+
+// Numbers for the constants that a key cannot spell out. Equal objects get the same number.
+class ConstantIds {
+ public:
+  std::uint32_t of(nb::handle constant);
+  nb::handle table() const { return ids_; }
+
+ private:
+  nb::dict ids_;
+};
+
+// Two calls with the same key get the same key from Triton. The reverse need not hold.
+class KeyReader {
+ public:
+  // `device` is that of the current context. `room` counts the parameters and the options.
+  KeyReader(ConstantIds& ids, nb::handle backend, int device, std::size_t room)
+      : ids_(ids), backend_(backend), device_(device) {
+    make_room(room + 2);
+  }
+
+  void put_id(std::uint32_t id) { put(&id, sizeof id); }
+
+  // These run Python for unusual values, and throw what it raises.
+  void read_arguments(const Rule* rules, Objects values);
+  void read_option(PyObject* value);
+
+  std::string_view key() const { return {reinterpret_cast<const char*>(key_.data()), key_size_}; }
+
+  // The frame holds one word for each parameter, but only where has_words().
+  bool has_words() const { return has_words_; }
+  std::size_t word_count() const { return word_count_; }
+  Word* frame() { return frame_.data(); }
+
+  // The parameter that was being read when Python raised.
+  std::size_t position() const { return position_; }
+
+ private:
+  static constexpr std::size_t kBytesPerItem = 24;
+
+  void make_room(std::size_t items) {
+    room_ += items;
+    key_.reserve(room_ * kBytesPerItem, key_size_);
+    frame_.reserve(room_, word_count_);
+  }
+
+  void put(const void* bytes, std::size_t size) {
+    std::memcpy(key_.data() + key_size_, bytes, size);
+    key_size_ += size;
+  }
+
+  template <typename T>
+  void put_tagged(std::uint8_t tag, T value) {
+    put(&tag, 1);
+    put(&value, sizeof value);
+  }
+
+  void put_word(std::uint8_t tag, Word word) {
+    put(&tag, 1);
+    frame_[word_count_++] = word;
+  }
+
+  template <bool kTopLevel>
+  void read_many(const Rule* rules, Objects values);
+  void read_rare(Rule rule, PyObject* value);
+  void read_inferred(Rule rule, PyObject* value);
+  void read_annotated(Rule rule, PyObject* value);
+  bool read_descriptor(PyObject* value);
+  bool read_function(PyObject* value);
+  void ask_triton(Rule rule, PyObject* value);
+  bool read_primitive(PyObject* value);
+  void read_constant(PyObject* value);
+  void read_by_equality(PyObject* value);
+  template <typename ReadItems>
+  void read_tuple(PyObject* tuple, ReadItems read_items);
+
+  ConstantIds& ids_;
+  nb::handle backend_;
+  int device_;
+  int depth_ = 0;
+  bool has_words_ = true;
+  std::size_t room_ = 0;
+  std::size_t position_ = 0;
+  std::size_t key_size_ = 0;
+  std::size_t word_count_ = 0;
+  StackBuffer<std::uint8_t, 128 * kBytesPerItem> key_;
+  Frame frame_;
+};
+
+// Bytes that tell apart values which Python calls equal and Triton compiles differently: 1, 1.0 and
+// True, or 0.0 and -0.0.
+nb::object fingerprint(nb::handle value);
+
+}  // namespace kernlaunch

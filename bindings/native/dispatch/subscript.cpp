@@ -1,0 +1,26 @@
+#include "bindings/native/dispatch/subscript.h"
+
+#include "bindings/native/errors.h"
+
+namespace kernlaunch {
+
+nb::object keywords_with_grid(const Call& call) {
+  // The same tuple each time lets the layers below find their plans by identity.
+  static auto& cache = *new std::array<nb::object, 256>;
+  const Objects given = call.names();
+  std::uintptr_t hash = 0;
+  for (PyObject* name : given) hash = hash * 31 + reinterpret_cast<std::uintptr_t>(name);
+  nb::object& entry = cache[(hash * 0x9e3779b97f4a7c15) >> 56];
+  if (entry && same_objects(items_of(entry.ptr()).subspan(2), given)) {
+    return entry;
+  }
+
+  const std::array added{names.grid, names.warmup};
+  nb::object extended = merge_names(added, given);
+  if (nb::len(extended) != given.size() + added.size()) {
+    refuse(PyExc_TypeError, "kernel[grid](...) got multiple values for 'grid' or 'warmup'");
+  }
+  return entry = std::move(extended);
+}
+
+}  // namespace kernlaunch

@@ -1,0 +1,152 @@
+#include "bindings/native/dispatch/wrappers.h"
+#include "bindings/native/errors.h"
+#include "bindings/native/torch_route.h"
+#include "bindings/native/triton/host.h"
+
+namespace kernlaunch {
+namespace {
+
+constexpr std::size_t kMaxChoices = 64;
+
+// str(value.dtype), or null for a value that has none.
+nb::object dtype_text(PyObject* value) {
+  if (PyLong_CheckExact(value) || value == Py_None || PyBool_Check(value) ||
+      PyFloat_CheckExact(value)) {
+    return {};
+  }
+  if (PyObject* text = torch_route.dtype_name(value)) return nb::borrow(text);
+  const nb::object dtype = find_attr(value, names.dtype);
+  return dtype ? own(PyObject_Str(dtype.ptr())) : nb::object();
+}
+
+}  // namespace
+
+TunerDispatcher::Plan::Plan(const Call& call, nb::handle arg_names, nb::handle keys)
+    : parameters(arg_names), key_names(keys), named(call, parameters.items()) {
+  std::vector<PyObject*> passed_names;
+  for (const auto [name, index] : named.items()) {
+    if (index_of(parameters.items(), name) < 0) continue;
+    passed_names.push_back(name);
+    passed.push_back(index);
+  }
+  for (PyObject* name : key_names.items()) {
+    if (const std::ptrdiff_t at = index_of(passed_names, name); at >= 0) keyed.push_back(passed[at]);
+  }
+}
+
+nb::object TunerDispatcher::run(const Call& call) {
+  if (skipped()) return fall_back(Fallback::Skipped, world.tuner_run, call);
+  const nb::object arg_names = get_attr(owner(), names.arg_names);
+  const nb::object keys = get_attr(owner(), names.keys);
+  if (!NameList::is_list(arg_names)) return fall_back(Fallback::Patched, world.tuner_run, call);
+  const nb::object key_list = NameList::is_list(keys) ? keys : own(PySequence_Tuple(keys.ptr()));
+
+  std::shared_ptr<Plan> plan = plans_.find(call);
+  if (!plan || !plan->parameters.matches(arg_names) || !plan->key_names.matches(key_list))
+      [[unlikely]] {
+    if (plan) plans_.clear();
+    plan = plans_.add(call, std::make_shared<Plan>(call, arg_names, key_list));
+    if (!find_attr(owner(), names.nargs)) nb::setattr(owner(), names.nargs, nb::none());
+  }
+  if (!plan->named.is_valid()) return fall_back(Fallback::BadCall, world.tuner_run, call);
+  const nb::object config = tuned_config(*plan, call);
+  if (!config) return fall_back(Fallback::Autotune, world.tuner_run, call);
+
+  if (host.verifier) {
+    host.verifier.attr("check_config")(nb::handle(owner()), call.positional_tuple(),
+                                       call.keyword_dict(), config);
+  }
+  checked(PyObject_SetAttr(owner(), names.best_config, config.ptr()));
+  if (const nb::object hook = get_attr(config, names.pre_hook); !hook.is_none()) {
+    run_pre_hook(*plan, call, config, hook);
+  }
+
+  const Choice& choice = choice_for(*plan, call, config);
+  const nb::object keywords = choice.keywords;
+  const nb::object added = choice.values;
+  ObjectBuffer args(call.positional + PyTuple_GET_SIZE(keywords.ptr()));
+  std::ranges::copy(items_of(added.ptr()), std::ranges::copy(call.values(), args.data()).out);
+  return run_below({args.data(), call.positional, keywords.ptr()});
+}
+
+// Builds Triton's own key and asks Triton's own cache, so that edits to either need no guard.
+nb::object TunerDispatcher::tuned_config(const Plan& plan, const Call& call) const {
+  const nb::object configs = get_attr(owner(), names.configs);
+  if (checked(static_cast<int>(PyObject_Size(configs.ptr()))) <= 1) return configs[0];
+
+  OwnedObjects parts(plan.keyed.size() + plan.passed.size());
+  for (const std::size_t index : plan.keyed) parts.add(nb::borrow(call.args[index]));
+  for (const std::size_t index : plan.passed) {
+    if (nb::object text = dtype_text(call.args[index])) parts.add(std::move(text));
+  }
+  const nb::object key = parts.into_tuple();
+  const nb::object cache = get_attr(owner(), names.cache);
+  if (!PyDict_CheckExact(cache.ptr())) {
+    return checked(PySequence_Contains(cache.ptr(), key.ptr())) ? nb::object(cache[key]) : nb::object();
+  }
+  PyObject* config = PyDict_GetItemWithError(cache.ptr(), key.ptr());
+  if (!config && PyErr_Occurred()) nb::raise_python_error();
+  return nb::borrow(config);
+}
+
+void TunerDispatcher::run_pre_hook(const Plan& plan, const Call& call, nb::handle config,
+                                   nb::handle hook) const {
+  const nb::object arguments = plan.named.fill(call.args);
+  checked(PyDict_Update(arguments.ptr(), get_attr(config, names.all_kwargs)().ptr()));
+  hook(arguments);
+}
+
+const TunerDispatcher::Choice& TunerDispatcher::choice_for(Plan& plan, const Call& call,
+                                                           nb::handle config) const {
+  const auto is_it = [&](const Choice& choice) { return choice.config.is(config); };
+  const auto known = std::ranges::find_if(plan.choices, is_it);
+  if (known != plan.choices.end() && known->snapshot.holds()) [[likely]] {
+    return *known;
+  }
+
+  Choice choice{nb::borrow(config), {}, {}, {}};
+  if (Py_TYPE(config.ptr())->tp_dictoffset) {
+    // Only stock's all_kwargs() is known to depend on these and nothing else.
+    const WatchedObject watched = choice.snapshot.watch_object(config);
+    PyObject* kwargs = watched.get(names.kwargs);
+    if (kwargs && PyDict_CheckExact(kwargs) && watched.type == as_type(world.config_class) &&
+        watched.resolves_to(names.all_kwargs, world.all_kwargs)) {
+      choice.snapshot.watch_dict(kwargs);
+      choice.snapshot.seal();
+    }
+  }
+  nb::dict added;
+  checked(PyDict_Update(added.ptr(), get_attr(config, names.all_kwargs)().ptr()));
+  const nb::list added_names = added.keys();
+  for (PyObject* keyword : items_of(added_names.ptr())) {
+    if (!PyUnicode_Check(keyword)) refuse(PyExc_TypeError, name(), ": keywords must be strings");
+    if (index_of(call.names(), keyword) >= 0) {
+      refuse(PyExc_TypeError, name(), ": got multiple values for keyword argument '",
+             nb::str(nb::handle(keyword)).c_str(), "', from the call and from the autotuner's config");
+    }
+  }
+  choice.keywords = merge_names(call.names(), items_of(added_names.ptr()));
+  choice.values = added.values();
+
+  // Dropping an old choice may run Python, which must not happen while the caller uses the new one.
+  while (true) {
+    auto stale = std::ranges::find_if(plan.choices, is_it);
+    if (stale == plan.choices.end() && plan.choices.size() < kMaxChoices) break;
+    if (stale == plan.choices.end()) stale = plan.choices.begin();
+    const Choice dropped = std::move(*stale);
+    plan.choices.erase(stale);
+  }
+  return plan.choices.emplace_back(std::move(choice));
+}
+
+void TunerDispatcher::traverse(const Visitor& visit) const {
+  Dispatcher::traverse(visit);
+  plans_.for_each([&](const Plan& plan) {
+    for (const Choice& choice : plan.choices) {
+      visit(choice.config);
+      visit(choice.values);
+    }
+  });
+}
+
+}  // namespace kernlaunch

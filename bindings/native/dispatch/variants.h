@@ -1,0 +1,89 @@
+// One kernel's compiled variants on one device, by native key.
+#pragma once
+
+#include <string>
+#include <unordered_map>
+
+#include "bindings/native/dispatch/dispatcher.h"
+#include "bindings/native/dispatch/key.h"
+#include "bindings/native/dispatch/named_arguments.h"
+#include "bindings/native/snapshot.h"
+#include "bindings/native/triton/launcher.h"
+
+namespace kernlaunch {
+
+// What it takes to launch a CompiledKernel. Borrowed, and good while some snapshot holds.
+struct Launchable {
+  PyObject* kernel = nullptr;
+  PyObject* launcher_object = nullptr;
+  const TritonLauncher* launcher = nullptr;  // null where Triton's Python protocol must be followed
+  CUfunction function = nullptr;
+
+  static Launchable watch(Snapshot& snapshot, PyObject* kernel);
+};
+
+// Triton's cache stays the only owner of compiled kernels. A variant remembers Triton's key, and
+// looks it up again whenever that cache, or the kernel, has changed.
+struct Variant {
+  Snapshot snapshot;
+  Fallback verdict = Fallback::Compile;
+  bool takes_words = false;
+  Launchable target;
+
+  nb::object triton_key;
+  nb::object types;
+  std::size_t word_count = 0;
+};
+
+class VariantTable {
+ public:
+  // `entry` is JITFunction.device_caches[device], and `description` describes its binder.
+  VariantTable(int device, nb::handle entry, nb::handle description);
+
+  // Null where Triton's binder would raise.
+  std::shared_ptr<Binding> binding_for(const Call& call) {
+    auto binding = bindings_.find(call);
+    return binding ? binding : learn_binding(call);
+  }
+
+  // A variant stays at its address for as long as the table lives.
+  Variant* find(std::string_view key) {
+    if (last_ && last_->first == key) return &last_->second;
+    const auto found = variants_.find(key);
+    return found == variants_.end() ? nullptr : &(last_ = &*found)->second;
+  }
+
+  // Asks Triton's binder for its key. `keywords` are those of the call, with Triton's additions.
+  Variant ask_binder(const Call& call, nb::handle keywords, nb::handle owner) const;
+  Variant& add(std::string_view key, Variant variant);
+
+  // False if Triton has replaced this device's caches, which ends this table's life.
+  bool resolve(Variant& variant, nb::handle owner) const;
+
+  void traverse(const Visitor& visit) const;
+
+  const Parameters parameters;
+  const NamedArguments named;  // what a grid function is given
+  const nb::object backend;
+  ConstantIds ids;
+
+ private:
+  struct Hash {
+    using is_transparent = void;
+    std::size_t operator()(std::string_view key) const { return std::hash<std::string_view>()(key); }
+  };
+  using Map = std::unordered_map<std::string, Variant, Hash, std::equal_to<>>;
+
+  std::shared_ptr<Binding> learn_binding(const Call& call);
+
+  nb::object device_;
+  nb::object binder_;
+  ShapeCache<Binding> bindings_;
+  Map variants_;
+  Map::value_type* last_ = nullptr;
+};
+
+// JITFunction.device_caches[device], borrowed, or null if it is missing or has an unknown form.
+PyObject* watch_device_entry(Snapshot& snapshot, nb::handle owner, nb::handle device);
+
+}  // namespace kernlaunch

@@ -1,0 +1,125 @@
+// Autotuner.run and Heuristics.run, warm. Each adds keywords to a call, and passes it to `fn.run`.
+//
+// Both read their object's attributes on every call, so they need few guards. What they cache is
+// how each shape of call maps onto names, which they check against those attributes.
+#pragma once
+
+#include <optional>
+#include <utility>
+
+#include "bindings/native/dispatch/dispatcher.h"
+#include "bindings/native/dispatch/named_arguments.h"
+#include "bindings/native/snapshot.h"
+
+namespace kernlaunch {
+
+// References to a call's worth of objects, on the stack.
+class OwnedObjects {
+ public:
+  explicit OwnedObjects(std::size_t capacity) : objects_(capacity) {}
+  OwnedObjects(const OwnedObjects&) = delete;
+  OwnedObjects& operator=(const OwnedObjects&) = delete;
+  ~OwnedObjects() {
+    while (size_) Py_DECREF(objects_[--size_]);
+  }
+
+  PyObject* add(nb::object object) { return objects_[size_++] = object.release().ptr(); }
+  PyObject* operator[](std::size_t index) { return objects_[index]; }
+
+  nb::object into_tuple() {
+    nb::object tuple = own(PyTuple_New(static_cast<Py_ssize_t>(size_)));
+    std::copy_n(objects_.data(), std::exchange(size_, 0), PySequence_Fast_ITEMS(tuple.ptr()));
+    return tuple;
+  }
+
+ private:
+  ObjectBuffer objects_;
+  std::size_t size_ = 0;
+};
+
+// A copy of a list or tuple of names.
+class NameList {
+ public:
+  explicit NameList(nb::handle sequence) : names_(own(PySequence_Tuple(sequence.ptr()))) {}
+
+  static bool is_list(nb::handle sequence) {
+    return PyList_CheckExact(sequence.ptr()) || PyTuple_CheckExact(sequence.ptr());
+  }
+
+  // `sequence` must be is_list().
+  bool matches(nb::handle sequence) const { return same_objects(items(), items_of(sequence.ptr())); }
+  Objects items() const { return items_of(names_.ptr()); }
+
+ private:
+  nb::object names_;
+};
+
+class WrapperDispatcher : public Dispatcher {
+ protected:
+  nb::object fall_back(Fallback reason, nb::handle stock_run, const Call& call) const {
+    if (reason != Fallback::Skipped) note_fallback(reason);  // The kernel below counts that one.
+    return call.on_function(stock_run, owner());
+  }
+
+  nb::object run_below(const Call& call) const {
+    return call.on_method(get_attr(owner(), names.fn).ptr(), names.run);
+  }
+};
+
+class HeuristicsDispatcher final : public WrapperDispatcher {
+ public:
+  static constexpr Layer kLayer = Layer::Heuristics;
+
+  nb::object run(const Call& call);
+
+ private:
+  struct Plan {
+    Plan(const Call& call, nb::handle arg_names, nb::handle heuristics);
+
+    NameList parameters;
+    NameList results;
+    NamedArguments named;
+    nb::object keywords;                   // of the call below
+    std::vector<std::size_t> destinations;  // of each result, among that call's arguments
+  };
+
+
+  ShapeCache<Plan> plans_;
+};
+
+class TunerDispatcher final : public WrapperDispatcher {
+ public:
+  static constexpr Layer kLayer = Layer::Tuner;
+
+  nb::object run(const Call& call);
+  void traverse(const Visitor& visit) const override;
+
+ private:
+  // What a config adds to one shape of call.
+  struct Choice {
+    nb::object config;
+    Snapshot snapshot;
+    nb::object keywords;  // of the call below
+    nb::object values;    // a list, for those of the keywords that the config adds
+  };
+
+  struct Plan {
+    Plan(const Call& call, nb::handle arg_names, nb::handle keys);
+
+    NameList parameters;
+    NameList key_names;
+    NamedArguments named;
+    // Indices into the call's arguments: those in the key, and those whose dtypes may follow them.
+    std::vector<std::size_t> keyed;
+    std::vector<std::size_t> passed;
+    std::vector<Choice> choices;
+  };
+
+  nb::object tuned_config(const Plan& plan, const Call& call) const;
+  void run_pre_hook(const Plan& plan, const Call& call, nb::handle config, nb::handle hook) const;
+  const Choice& choice_for(Plan& plan, const Call& call, nb::handle config) const;
+
+  ShapeCache<Plan> plans_;
+};
+
+}  // namespace kernlaunch
