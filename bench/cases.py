@@ -15,7 +15,14 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 _FOLDER = tempfile.TemporaryDirectory()
 
 #: Tensors, run-time ints and constexprs, by the number of arguments.
-SHAPES = {0: (0, 0, 0), 5: (3, 1, 1), 15: (5, 6, 4), 19: (5, 9, 5), 28: (10, 9, 9), 58: (14, 26, 18)}
+SHAPES = {
+    0: (0, 0, 0),
+    5: (3, 1, 1),
+    15: (5, 6, 4),
+    19: (5, 9, 5),
+    28: (10, 9, 9),
+    58: (14, 26, 18),
+}
 
 
 @dataclass
@@ -139,7 +146,11 @@ def descriptors() -> Case:
 
 def tuples() -> Case:
     values = list(make_arguments(3, 6, 0).values())
-    names = {"tensors": tuple(values[:3]), "sizes": tuple(values[3:6]), "strides": tuple(values[6:])}
+    names = {
+        "tensors": tuple(values[:3]),
+        "sizes": tuple(values[3:6]),
+        "strides": tuple(values[6:]),
+    }
     return Case(call("kernel[(8,)]", list(names)), {"kernel": make_kernel(list(names)), **names})
 
 
@@ -152,7 +163,9 @@ def falling_back() -> Case:
 def other_constexprs() -> Case:
     names = {"TEXT": "gelu", "SCALE": 0.5, "TYPE": tl.float16, "FUNCTION": make_kernel([])}
     arguments = make_arguments(3, 1, 0) | names
-    return Case(call("kernel[(8,)]", list(arguments)), {"kernel": kernel_for(arguments), **arguments})
+    return Case(
+        call("kernel[(8,)]", list(arguments)), {"kernel": kernel_for(arguments), **arguments}
+    )
 
 
 def subclass() -> Case:

@@ -89,6 +89,8 @@ def assert_same_as_stock(*arguments, **options):
     made = sum(event["caller"].startswith("_native") for event in ours.launches)
     assert sum(row["launches"] for row in ours.stats.values()) == made
     assert ours.value == stock.value
+    if "KERNLAUNCH_LAUNCHER_ONLY" not in options.get("env", {}):
+        assert sum(row["fast_path"] for row in ours.stats.values()) >= made / 3
     for index, pair in enumerate(
         zip(ours.without_callers(), stock.without_callers(), strict=False)
     ):

@@ -113,7 +113,13 @@ def dry_doctor(*options, **env):
 def test_doctor_passes_where_a_launch_works():
     result = dry_doctor("--devices", "2")
     assert result.returncode == 0
-    for finding in ["dry-run driver", "cuda:1", "torch tensors: native", "launched a test kernel"]:
+    for finding in [
+        "dry-run driver",
+        "cuda:1",
+        "dispatch: native",
+        "tensors: native",
+        "launched a test kernel",
+    ]:
         assert finding in result.stdout
 
 

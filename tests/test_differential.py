@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import TESTS, assert_same_as_stock
+from harness import TESTS, assert_same_as_stock, run
 
 DESCRIPTORS = ["tma_kernel", "descriptor_nan_padding", "descriptor_ranks"]
 
@@ -36,3 +36,30 @@ def test_generated_signatures_and_values(seed, tmp_path):
     ours = assert_same_as_stock(TESTS / "programs/generated_signatures.py", tmp_path, seed, 20)
     assert len(ours.launches) >= 240
     assert {"launched", "TypeError", "ValueError"} <= {outcome for *_, outcome in ours.value}
+
+
+def test_launcher_only_mode(tmp_path):
+    program = (TESTS / "programs/generated_signatures.py", tmp_path, 1, 20)
+    ours = assert_same_as_stock(*program, env={"KERNLAUNCH_LAUNCHER_ONLY": "1"})
+    assert not any(row["fast_path"] for row in ours.stats.values())
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_launches_interleaved_with_changes(seed):
+    ours = assert_same_as_stock(TESTS / "programs/stateful.py", seed, 1500, devices=2)
+    assert len(ours.launches) > 2000
+    reasons = {reason for row in ours.stats.values() for reason in row["fallbacks"]}
+    assert reasons >= {"compile", "autotune", "changed_global", "pre_run_hook"}
+
+
+@pytest.mark.parametrize("program", ["scenarios", "generated_signatures.py", "stateful.py"])
+def test_verify_mode_finds_nothing_and_changes_nothing(program, tmp_path):
+    arguments = {
+        "scenarios": ["-m", "scenarios", *DESCRIPTORS, "pointer_kinds", "tuples", "global_scratch"],
+        "generated_signatures.py": [TESTS / "programs" / program, tmp_path, 2, 20],
+        "stateful.py": [TESTS / "programs" / program, 1, 1500],
+    }[program]
+    plain = run(*arguments, devices=2)
+    verified = run(*arguments, devices=2, env={"KERNLAUNCH_VERIFY": "1"})
+    assert verified.value == plain.value
+    assert verified.events == plain.events

@@ -33,8 +33,10 @@ def launches():
     return sum(row["launches"] for row in kernlaunch.stats().values())
 
 
+@pytest.mark.parametrize("mode", [{}, {"verify": True}, {"launcher_only": True}], ids=str)
 @pytest.mark.parametrize("name", scenarios)
-def test_result(name):
+def test_result(name, mode):
+    kernlaunch.install(**mode)
     if need := scenarios[name].unmet_need():
         pytest.skip(need)
     before, checked = launches(), 0

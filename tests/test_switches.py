@@ -228,3 +228,51 @@ def test_exit_is_clean_with_live_kernels_and_a_launching_daemon_thread():
         """)
     )
     assert result.process.stderr == ""
+
+
+def test_strict_mode_refuses_an_unknown_triton():
+    code = "import triton; triton.__version__ = '4.0.0'; kernlaunch.install()"
+    result = run(*script(code), on=False, env={"KERNLAUNCH_STRICT": "1"}, check=False)
+    assert "FallbackError: kernlaunch is in strict mode" in result.process.stderr
+
+
+def test_skip_is_read_from_the_environment():
+    result = run(*script("launch(); launch(); report(None)"), env={"KERNLAUNCH_SKIP": "store"})
+    assert result.stats["store"] == {"launches": 2, "fast_path": 0, "fallbacks": {"skipped": 2}}
+
+
+def test_run_that_was_patched_before_install_is_still_called():
+    result = run(
+        *script("""
+        import functools, triton
+        seen, original = [], triton.JITFunction.run
+        @functools.wraps(original)
+        def wrapper(*args, **kwargs):
+            seen.append(1)
+            return original(*args, **kwargs)
+        triton.JITFunction.run = wrapper
+        kernlaunch.install()
+        for _ in range(3):
+            launch()
+        report(len(seen))
+        """),
+        on=False,
+    )
+    assert result.value == 3
+    assert result.callers == {"kernlaunch"}
+
+
+def test_interpreter_mode_computes_on_the_host():
+    result = run(
+        *script("""
+        import torch, triton
+        from scenarios.kernels import add
+        x, out = torch.arange(4.0), torch.zeros(4)
+        for _ in range(2):
+            triton.heuristics({"BLOCK": lambda _: 4})(add)[lambda _: (1,)](x, x, out, 4)
+        report(out.tolist())
+        """),
+        env={"TRITON_INTERPRET": "1"},
+    )
+    assert result.value == [0, 2, 4, 6]
+    assert not result.launches

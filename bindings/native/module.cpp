@@ -23,7 +23,9 @@ NB_MODULE(_native, module) {
   module.def("configure", configure);
   module.def(
       "set_verifier",
-      [](nb::handle verifier) { host.verifier = verifier.is_none() ? nullptr : verifier.inc_ref(); },
+      [](nb::handle verifier) {
+        host.verifier = verifier.is_none() ? nullptr : verifier.inc_ref();
+      },
       nb::arg().none());
   module.def("reads_natively", [](nb::handle object) {
     CudaTensor tensor;

@@ -31,6 +31,7 @@ class Snapshot {
   // False until seal(), and false for good once anything watched has changed.
   bool holds() const {
     if (!sealed_) return false;
+#pragma GCC unroll 4
     for (const Expected& word : words_) {
       if (*word.address != word.value) return false;
     }

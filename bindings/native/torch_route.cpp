@@ -2,8 +2,9 @@
 
 #include <dlfcn.h>
 
-#include <cstring>
+#include <algorithm>
 #include <string_view>
+#include <vector>
 
 namespace kernlaunch {
 namespace {
@@ -15,16 +16,30 @@ bool find(const char* name, Function& function) {
   return function != nullptr;
 }
 
-bool is_torch_class(PyTypeObject* type, const char* module_name) {
-  PyObject* module = PyDict_GetItemString(PyImport_GetModuleDict(), module_name);
-  return module &&
-         nb::getattr(module, type->tp_name, nb::none()).is(reinterpret_cast<PyObject*>(type));
-}
-
 bool has_builtin(PyTypeObject* type, PyObject* name, PyTypeObject* descriptor_type) {
   PyObject* found = _PyType_Lookup(type, name);
   return found && Py_IS_TYPE(found, descriptor_type) &&
          PyObject_RichCompareBool(PyDescr_NAME(found), name, Py_EQ) == 1;
+}
+
+// True for Tensor, Parameter, and any subclass that gives no code of its own a say in data_ptr()
+// or dtype.
+bool is_plain_tensor_class(PyTypeObject* type) {
+  if (!has_builtin(type, names.data_ptr, &PyMethodDescr_Type) ||
+      !has_builtin(type, names.dtype, &PyGetSetDescr_Type) ||
+      type->tp_getattro != PyObject_GenericGetAttr) {
+    return false;
+  }
+  const nb::handle torch = PyDict_GetItemString(PyImport_GetModuleDict(), "torch");
+  const nb::object tensor = torch ? nb::getattr(torch, "Tensor", nb::none()) : nb::none();
+  if (!PyType_Check(tensor.ptr()) || !PyType_IsSubtype(type, as_type(tensor))) return false;
+  const auto inherits = [&](const char* hook, nb::handle from) {
+    const nb::str name(hook);
+    return _PyType_Lookup(type, name.ptr()) == _PyType_Lookup(as_type(from), name.ptr());
+  };
+  return inherits("__torch_dispatch__", tensor) &&
+         (inherits("__torch_function__", tensor) ||
+          inherits("__torch_function__", torch.attr("nn").attr("Parameter")));
 }
 
 }  // namespace
@@ -37,22 +52,15 @@ bool TorchPlace::find_functions() {
 
 bool TorchRoute::adopt_type(PyObject* object) {
   PyTypeObject* type = Py_TYPE(object);
-  const std::string_view name = type->tp_name;
-  const bool parameter = name == "Parameter";
-  if (unusable_ || (name != "Tensor" && !parameter) ||
-      !is_torch_class(type, parameter ? "torch.nn" : "torch") ||
-      type->tp_getattro != PyObject_GenericGetAttr ||
-      !has_builtin(type, names.data_ptr, &PyMethodDescr_Type) ||
-      !has_builtin(type, names.dtype, &PyGetSetDescr_Type)) {
-    return false;
-  }
-  if (!handle_offset_ && !set_up(object)) {
-    unusable_ = true;
-    return false;
-  }
-  const unsigned tag = version_tag(type);
-  if (tag) tags_[parameter] = tag;
-  return tag != 0;
+  const unsigned tag = type->tp_version_tag ? type->tp_version_tag : version_tag(type);
+  if (unusable_ || !tag || rejected_[tag % kTags] == ~tag) return false;
+  bool plain = is_plain_tensor_class(type);
+  if (plain && !handle_offset_) unusable_ = !set_up(object);
+  plain = plain && !unusable_ &&
+          reinterpret_cast<char*>(_PyObject_GetDictPtr(object)) ==
+              reinterpret_cast<char*>(object) + dict_offset_;
+  (plain ? adopted_ : rejected_)[tag % kTags] = ~tag;
+  return plain;
 }
 
 bool TorchRoute::set_up(PyObject* tensor) {
@@ -78,10 +86,49 @@ bool TorchRoute::set_up(PyObject* tensor) {
        at += kWord) {
     if (std::memcmp(bytes + at, &implementation, kWord) == 0) {
       handle_offset_ = at;
+      locate_traits(tensor);
       return true;
     }
   }
   return false;
+}
+
+TorchRoute::Traits TorchRoute::ask_traits(void* handle) const {
+  std::int32_t dtype = 0;
+  std::int32_t type = 0;
+  std::int32_t index = 0;
+  if (get_dtype_(handle, &dtype) || get_device_type_(handle, &type) ||
+      get_device_index_(handle, &index)) {
+    return {kDtypes, -1, -1};
+  }
+  return {static_cast<std::uint16_t>(dtype), static_cast<std::int8_t>(type),
+          static_cast<std::int8_t>(index)};
+}
+
+// Accepts an offset only if it gives the stable functions' answers for the user's tensor, and for
+// two host tensors of other dtypes.
+void TorchRoute::locate_traits(PyObject* tensor) {
+  constexpr std::ptrdiff_t kSmallestImplementation = 176;  // bytes, in every torch 2
+  const nb::module_ torch = nb::module_::import_("torch");
+  std::vector<nb::object> samples{nb::borrow(tensor)};
+  for (const char* dtype : {"int16", "complex64"}) {
+    const nb::object buffer = own(PyByteArray_FromStringAndSize("12345678", 8));
+    try {
+      samples.push_back(torch.attr("frombuffer")(buffer, nb::arg("dtype") = torch.attr(dtype)));
+    } catch (const nb::python_error& error) {
+      if (!error.matches(PyExc_Exception)) throw;
+      return;  // A torch mode has refused. The stable functions will do.
+    }
+    if (!samples.back().type().is(torch.attr("Tensor"))) return;
+  }
+  for (std::ptrdiff_t offset = 8; offset < kSmallestImplementation && !traits_offset_;
+       offset += 8) {
+    const auto agrees = [&](const nb::object& sample) {
+      void* handle = reinterpret_cast<char*>(sample.ptr()) + handle_offset_;
+      return traits_at(handle, offset) == ask_traits(handle);
+    };
+    if (std::ranges::all_of(samples, agrees)) traits_offset_ = offset;
+  }
 }
 
 bool TorchRoute::check_against_python(PyObject* object, const CudaTensor& tensor) {
@@ -93,7 +140,7 @@ bool TorchRoute::check_against_python(PyObject* object, const CudaTensor& tensor
   if ((code && code() != tensor.dtype) ||
       !sample.attr("data_ptr")().equal(nb::int_(tensor.address)) ||
       !sample.attr("get_device")().equal(nb::int_(tensor.device))) {
-    tags_ = {kNoTag, kNoTag};
+    adopted_ = {};
     unusable_ = true;
     return false;
   }
@@ -107,8 +154,7 @@ bool TorchRoute::has_offset(void* handle) const {
 }
 
 bool TorchRoute::shadows_data_ptr(PyObject* object) {
-  PyObject* dict = *_PyObject_GetDictPtr(object);
-  return PyDict_Contains(dict, names.data_ptr) != 0;
+  return PyDict_Contains(own(PyObject_GenericGetDict(object, nullptr)).ptr(), names.data_ptr) != 0;
 }
 
 }  // namespace kernlaunch

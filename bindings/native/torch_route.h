@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <cstring>
 
 #include "bindings/native/python.h"
 #include "launcher/device.h"
@@ -21,53 +22,98 @@ class TorchRoute {
  public:
   static constexpr unsigned kDtypes = 64;
 
-  // False for anything but a plain CUDA Tensor or Parameter: the caller then asks in Python.
-  bool read(PyObject* object, CudaTensor& tensor) {
-    const unsigned tag = Py_TYPE(object)->tp_version_tag;
-    if (tag != tags_[0] && tag != tags_[1] && !adopt_type(object)) return false;
-    char* bytes = reinterpret_cast<char*>(object);
-    PyObject* attributes = *reinterpret_cast<PyObject**>(bytes + dict_offset_);
-    if (attributes && shadows_data_ptr(object)) return false;
-
-    void* handle = bytes + handle_offset_;
-    std::int32_t device_type = 0;
-    if (get_device_type_(handle, &device_type) || device_type != cuda_ ||
-        get_device_index_(handle, &tensor.device) || get_dtype_(handle, &tensor.dtype) ||
-        get_data_ptr_(handle, &tensor.address) || static_cast<unsigned>(tensor.dtype) >= kDtypes) {
+  // False for anything but a CUDA tensor whose class leaves data_ptr() alone: the caller then asks
+  // in Python.
+  [[gnu::always_inline]] bool read(PyObject* object, CudaTensor& tensor) {
+    if (!is_adopted(object) && !adopt_type(object)) [[unlikely]] {
       return false;
     }
-    if (!dtype_names_[tensor.dtype] && !check_against_python(object, tensor)) return false;
-    if (tensor.address < kAboveAnyOffset && has_offset(handle)) tensor.device = kNoDevice;
+    if (has_attributes(object) && shadows_data_ptr(object)) [[unlikely]] {
+      return false;
+    }
+
+    void* handle = reinterpret_cast<char*>(object) + handle_offset_;
+    const Traits traits = traits_of(handle);
+    if (traits.device_type != cuda_ || traits.dtype >= kDtypes ||
+        get_data_ptr_(handle, &tensor.address)) [[unlikely]] {
+      return false;
+    }
+    tensor.dtype = traits.dtype;
+    tensor.device = traits.device_index;  // NOLINT(bugprone-signed-char-misuse)
+    if (!dtype_names_[traits.dtype] && !check_against_python(object, tensor)) [[unlikely]] {
+      return false;
+    }
+    if (tensor.address < kAboveAnyOffset && has_offset(handle)) [[unlikely]] {
+      tensor.device = kNoDevice;
+    }
     return true;
   }
 
   // str(object.dtype), borrowed, or null where the caller has to ask in Python.
   PyObject* dtype_name(PyObject* object) const {
-    const unsigned tag = Py_TYPE(object)->tp_version_tag;
-    std::int32_t dtype = 0;
-    const bool known = (tag == tags_[0] || tag == tags_[1]) &&
-                       !get_dtype_(reinterpret_cast<char*>(object) + handle_offset_, &dtype);
-    return known && static_cast<unsigned>(dtype) < kDtypes ? dtype_names_[dtype] : nullptr;
+    if (!is_adopted(object)) return nullptr;
+    const Traits traits = traits_of(reinterpret_cast<char*>(object) + handle_offset_);
+    return traits.dtype < kDtypes ? dtype_names_[traits.dtype] : nullptr;
   }
 
  private:
   // A view of freed storage reports its bare offset as its address. No storage is this large.
   static constexpr std::uint64_t kAboveAnyOffset = std::uint64_t{1} << 44;
-  static constexpr unsigned kNoTag = ~0U;
+  static constexpr unsigned kTags = 64;
 
   template <typename T>
   using Getter = std::int32_t (*)(void* handle, T* result);
 
-  bool adopt_type(PyObject* object);
+  // torch keeps these side by side. Reading them in place halves the cost of a tensor.
+  struct Traits {
+    std::uint16_t dtype;
+    std::int8_t device_type;
+    std::int8_t device_index;
+
+    bool operator==(const Traits&) const = default;
+  };
+
+  static Traits traits_at(void* handle, std::ptrdiff_t offset) {
+    Traits traits{};
+    std::memcpy(&traits, *static_cast<char**>(handle) + offset, sizeof traits);
+    return traits;
+  }
+
+  Traits traits_of(void* handle) const {
+    return traits_offset_ ? traits_at(handle, traits_offset_) : ask_traits(handle);
+  }
+
+  [[gnu::noinline]] Traits ask_traits(void* handle) const;
+  void locate_traits(PyObject* tensor);
+
+  bool has_attributes(PyObject* object) const {
+    const char* bytes = reinterpret_cast<char*>(object);
+#if PY_VERSION_HEX >= 0x030E0000
+    // From 3.14 they may follow the object, after a header whose second byte counts them.
+    const PyTypeObject* type = Py_TYPE(object);
+    if ((type->tp_flags & Py_TPFLAGS_INLINE_VALUES) && bytes[type->tp_basicsize + 1]) return true;
+#endif
+    return *reinterpret_cast<PyObject* const*>(bytes + dict_offset_) != nullptr;
+  }
+
+  bool is_adopted(PyObject* object) const {
+    const unsigned tag = Py_TYPE(object)->tp_version_tag;
+    return adopted_[tag % kTags] == ~tag;
+  }
+
+  [[gnu::noinline]] bool adopt_type(PyObject* object);
   bool set_up(PyObject* tensor);
-  bool check_against_python(PyObject* object, const CudaTensor& tensor);
+  [[gnu::cold]] bool check_against_python(PyObject* object, const CudaTensor& tensor);
   bool has_offset(void* handle) const;
   static bool shadows_data_ptr(PyObject* object);
 
-  // Type version tags stand for Tensor and Parameter, so that patching either class is noticed.
-  std::array<unsigned, 2> tags_{kNoTag, kNoTag};
+  // Classes that have been looked at, by version tag, so that patching one is noticed. Tags are
+  // stored inverted, which makes an empty entry match none.
+  std::array<unsigned, kTags> adopted_{};
+  std::array<unsigned, kTags> rejected_{};
   std::ptrdiff_t handle_offset_ = 0;
   std::ptrdiff_t dict_offset_ = 0;
+  std::ptrdiff_t traits_offset_ = 0;  // 0 where they were not found
   std::int32_t cuda_ = 0;
   Getter<std::int32_t> get_device_type_ = nullptr;
   Getter<std::int32_t> get_device_index_ = nullptr;

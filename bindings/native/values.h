@@ -10,13 +10,13 @@ namespace kernlaunch {
 
 // Takes an int or anything with __index__. An unsigned kind also takes a negative that fits its
 // width, since masks are written that way.
-Word convert_integer(Kind kind, PyObject* object);
+[[gnu::noinline]] Word convert_integer(Kind kind, PyObject* object);
 
 // Rounds float16 to nearest, and truncates bfloat16 as Triton does.
 Word convert_float(Kind kind, PyObject* object);
 
 // Takes None, an address, or anything with data_ptr() whose memory the current context can reach.
-Word convert_pointer(PyObject* object, int device);
+[[gnu::noinline]] Word convert_pointer(PyObject* object, int device);
 
 Word convert_handle(PyObject* object);
 
@@ -42,7 +42,7 @@ inline Word read_float32(PyObject* object) {
 }
 
 // `device` is that of the current context.
-inline Word read_pointer(PyObject* object, int device) {
+[[gnu::always_inline]] inline Word read_pointer(PyObject* object, int device) {
   CudaTensor tensor;
   if (torch_route.read(object, tensor) && tensor.device == device) return tensor.address;
   return convert_pointer(object, device);

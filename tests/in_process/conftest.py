@@ -35,3 +35,18 @@ class Driver:
 def driver():
     with open(os.environ["KERNLAUNCH_DRY_RUN_TRACE"]) as trace:
         yield Driver(trace)
+
+
+@pytest.fixture
+def kernel():
+    import triton
+    from fixtures import subject
+
+    return triton.jit(subject)
+
+
+@pytest.fixture
+def x():
+    import torch
+
+    return torch.empty(64, device="cuda")

@@ -119,11 +119,26 @@ def test_view_of_freed_storage_is_refused(driver):
     assert not driver.launches()
 
 
+class Intercepting(torch.Tensor):
+    @classmethod
+    def __torch_function__(cls, function, types, args=(), kwargs=None):
+        result = super().__torch_function__(function, types, args, kwargs)
+        return result + 16 if function is torch.Tensor.data_ptr else result
+
+
+def test_subclass_that_intercepts_data_ptr_is_asked(driver):
+    x = zeros(64)
+    for _ in range(2):
+        store[(1,)](x.as_subclass(Intercepting), 2.0)
+        assert driver.values()[0] == x.data_ptr() + 16
+
+
 def test_plain_tensors_are_read_natively_and_others_are_not():
     x = zeros(4)
     assert _native.reads_natively(x)
     assert _native.reads_natively(torch.nn.Parameter(x))
-    assert not _native.reads_natively(x.as_subclass(Subclass))
+    assert _native.reads_natively(x.as_subclass(Subclass))
+    assert not _native.reads_natively(x.as_subclass(Intercepting))
     assert not _native.reads_natively(x.cpu())
 
 

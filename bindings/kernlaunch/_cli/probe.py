@@ -8,6 +8,7 @@ import triton.language as tl
 
 import kernlaunch
 from kernlaunch import _native, dryrun
+from kernlaunch._triton import dispatch
 
 _VALUE = 42
 
@@ -39,5 +40,12 @@ def launch() -> str:
 
 
 def routes() -> str:
-    active = {"launcher": True, "torch tensors": _native.reads_natively(_buffer())}
+    stats = kernlaunch.stats()["_kernlaunch_probe"]
+    active = {
+        "launcher": stats["launches"] > 0,
+        "dispatch": stats["fast_path"] > 0,
+        "torch tensors": _native.reads_natively(_buffer()),
+        "device and stream": dispatch.describe_driver(triton.runtime.driver.active) != "python",
+        **dict.fromkeys(dispatch.left_alone, False),
+    }
     return "; ".join(f"{name}: {'native' if on else 'in Python'}" for name, on in active.items())

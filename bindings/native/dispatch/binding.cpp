@@ -17,14 +17,15 @@ Parameters::Parameters(nb::handle description)
     const nb::object type = given.attr("type");
     if (type.is_none()) continue;
     const TritonType parsed = parse_triton_type(nb::cast<const char*>(type));
-    rule.mode = parsed.form == TritonType::Form::Constexpr ? Rule::Mode::Constexpr : Rule::Mode::Annotated;
+    rule.mode =
+        parsed.form == TritonType::Form::Constexpr ? Rule::Mode::Constexpr : Rule::Mode::Annotated;
     rule.kind = parsed.kind;
   }
 }
 
-std::shared_ptr<Binding> Binding::make(const Parameters& parameters, const Call& call) {
+Shared<Binding> Binding::make(const Parameters& parameters, const Call& call) {
   if (call.positional > parameters.positional && !parameters.variadic) return nullptr;
-  auto binding = std::make_shared<Binding>();
+  auto binding = share<Binding>();
   const Objects known = items_of(parameters.names.ptr());
   std::vector<std::optional<Source>> sources(known.size());
   for (std::size_t i = 0; i < std::min(call.positional, parameters.positional); ++i) {

@@ -14,8 +14,8 @@ struct Rule {
   enum class Mode : std::uint8_t { Inferred, Constexpr, Annotated };
 
   Mode mode = Mode::Inferred;
-  bool on_value = true;      // an int equal to 1 gets a variant of its own
-  bool on_alignment = true;  // so does a multiple of 16
+  bool on_value = true;       // an int equal to 1 gets a variant of its own
+  bool on_alignment = true;   // so does a multiple of 16
   Kind kind = Kind::Pointer;  // when annotated
 };
 
@@ -33,7 +33,7 @@ struct Parameters {
 class Binding {
  public:
   // Null where Triton's binder would raise.
-  static std::shared_ptr<Binding> make(const Parameters& parameters, const Call& call);
+  static Shared<Binding> make(const Parameters& parameters, const Call& call);
 
   // The parameters' values in order, borrowed. `buffer` and `rest` hold them where the call's own
   // array will not do.

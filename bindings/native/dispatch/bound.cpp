@@ -39,7 +39,8 @@ PyObject* call_jit(PyObject* self, PyObject* const* args, std::size_t count, PyO
 
 PyObject* call_other(PyObject* self, PyObject* const* args, std::size_t count, PyObject* keywords) {
   return guarded([&] {
-    return call_run_method(as_bound(self).kernel, call_of(args, count, keywords), as_bound(self).grid);
+    return call_run_method(as_bound(self).kernel, call_of(args, count, keywords),
+                           as_bound(self).grid);
   });
 }
 
@@ -48,11 +49,13 @@ PyObject* call_compiled(PyObject* self, PyObject* const* args, std::size_t count
   return guarded([&] {
     const Bound& bound = as_bound(self);
     if (world.enabled) {
-      if (nb::object done = run_compiled(bound.kernel, bound.grid, call_of(args, count, keywords))) {
+      if (nb::object done =
+              run_compiled(bound.kernel, bound.grid, call_of(args, count, keywords))) {
         return done;
       }
     }
-    const nb::object runner = world.compiled_getitem(nb::handle(bound.kernel), nb::handle(bound.grid));
+    const nb::object runner =
+        world.compiled_getitem(nb::handle(bound.kernel), nb::handle(bound.grid));
     return own(PyObject_Vectorcall(runner.ptr(), args, PyVectorcall_NARGS(count), keywords));
   });
 }

@@ -20,7 +20,8 @@ nb::tuple Call::positional_tuple() const {
 
 nb::dict Call::keyword_dict() const {
   nb::dict dict;
-  for (std::size_t i = positional; PyObject* name : names()) dict[nb::handle(name)] = nb::handle(args[i++]);
+  for (std::size_t i = positional; PyObject* name : names())
+    dict[nb::handle(name)] = nb::handle(args[i++]);
   return dict;
 }
 

@@ -5,12 +5,21 @@
 #include <memory>
 #include <vector>
 
-#include "bindings/native/python.h"
+#include "bindings/native/errors.h"
 #include "launcher/stack_buffer.h"
 
 namespace kernlaunch {
 
 using ObjectBuffer = StackBuffer<PyObject*, 96>;
+
+// A shared_ptr that the GIL protects. Atomic counts would show in the time of a launch.
+template <typename T>
+using Shared = std::__shared_ptr<T, __gnu_cxx::_S_single>;
+
+template <typename T, typename... Args>
+Shared<T> share(Args&&... args) {
+  return std::__make_shared<T, __gnu_cxx::_S_single>(std::forward<Args>(args)...);
+}
 
 struct Call {
   PyObject* const* args;  // the positional arguments, then the keywords' values
@@ -26,6 +35,23 @@ struct Call {
   // function(self, ...) and self.method(...), with these arguments.
   nb::object on_function(nb::handle function, PyObject* self) const;
   nb::object on_method(PyObject* self, PyObject* method) const;
+};
+
+// Our frames are large, and wrappers call each other with no Python frame between them. So
+// CPython's own limit on recursion would come too late to save the stack.
+class Nesting {
+ public:
+  Nesting() {
+    if (depth_ >= kLimit) refuse(PyExc_RecursionError, "Triton kernel calls are nested too deeply");
+    ++depth_;
+  }
+  Nesting(const Nesting&) = delete;
+  Nesting& operator=(const Nesting&) = delete;
+  ~Nesting() { --depth_; }
+
+ private:
+  static constexpr int kLimit = 200;
+  static inline thread_local int depth_ = 0;
 };
 
 // Where `name` is among `names`, or -1.
@@ -46,7 +72,7 @@ inline bool same_objects(Objects a, Objects b) {
 template <typename Plan>
 class ShapeCache {
  public:
-  std::shared_ptr<Plan> find(const Call& call) {
+  Shared<Plan> find(const Call& call) {
     for (const Entry& entry : entries_) {
       if (entry.keywords.ptr() == call.keywords && entry.positional == call.positional) {
         return entry.plan;
@@ -55,7 +81,7 @@ class ShapeCache {
     return find_by_names(call);
   }
 
-  std::shared_ptr<Plan> add(const Call& call, std::shared_ptr<Plan> plan) {
+  Shared<Plan> add(const Call& call, Shared<Plan> plan) {
     Entry entry{call.positional, nb::borrow(call.keywords), plan};
     if (entries_.size() < kLimit) {
       entries_.push_back(std::move(entry));
@@ -78,11 +104,11 @@ class ShapeCache {
   struct Entry {
     std::size_t positional;
     nb::object keywords;
-    std::shared_ptr<Plan> plan;
+    Shared<Plan> plan;
   };
 
   // A call with **kwargs has a new tuple each time, and may even have new strings in it.
-  std::shared_ptr<Plan> find_by_names(const Call& call) {
+  Shared<Plan> find_by_names(const Call& call) {
     const Objects given = call.names();
     for (const bool by_text : {false, true}) {
       for (const Entry& entry : entries_) {

@@ -37,7 +37,8 @@ Launchable launchable(PyObject* kernel) {
 
 nb::object run_compiled(PyObject* kernel, PyObject* grid, const Call& call) {
   const Objects keywords = call.names();
-  if (keywords.size() > 1 || (keywords.size() == 1 && index_of(keywords, names.stream) < 0)) return {};
+  if (keywords.size() > 1 || (keywords.size() == 1 && index_of(keywords, names.stream) < 0))
+    return {};
   PyObject* stream = keywords.empty() ? Py_None : call.args[call.positional];
   Destination to{};
   if (environment.check() != Fallback::None || !environment.hooks_idle() ||

@@ -17,22 +17,19 @@ PyObject* run(PyObject*, PyObject* const* args, std::size_t count, PyObject* key
   if (!world.enabled || positional == 0 || !Py_TYPE(args[0])->tp_dictoffset) {
     return PyObject_Vectorcall((world.*kStockRun).ptr(), args, positional, keywords);
   }
-  // Layers call each other without a Python frame between them, and `fn` can form a cycle.
-  constexpr bool kRecurses = T::kLayer != Dispatcher::Layer::Jit;
-  if (kRecurses && Py_EnterRecursiveCall(" in a Triton kernel's wrappers")) return nullptr;
-  PyObject* result = guarded([&] {
+  return guarded([&] {
+    const Nesting nesting;
     return Dispatcher::with<T>(args[0], [&](T& dispatcher) {
       return dispatcher.run({args + 1, positional - 1, keywords});
     });
   });
-  if (kRecurses) Py_LeaveRecursiveCall();
-  return result;
 }
 
 // __getitem__ as a function's body. Its first call on a class also takes over that class's slot,
 // which assigning to __getitem__ anywhere above it resets.
 template <binaryfunc kSubscript>
-PyObject* getitem(PyObject* function, PyObject* const* args, std::size_t count, PyObject* keywords) {
+PyObject* getitem(PyObject* function, PyObject* const* args, std::size_t count,
+                  PyObject* keywords) {
   if (PyVectorcall_NARGS(count) != 2 || keywords) {
     PyErr_SetString(PyExc_TypeError, "__getitem__ takes a kernel and a grid");
     return nullptr;
@@ -73,7 +70,8 @@ PyObject* reduce_method(PyObject* self, PyObject*) {
 
 nb::object make_method_type() {
   static PyMethodDef methods[] = {{"__reduce__", reduce_method, METH_NOARGS, nullptr}, {}};
-  static PyGetSetDef attributes[] = {{"__dict__", PyObject_GenericGetDict, nullptr, nullptr, nullptr}, {}};
+  static PyGetSetDef attributes[] = {
+      {"__dict__", PyObject_GenericGetDict, nullptr, nullptr, nullptr}, {}};
   static PyMemberDef members[] = {
       {"__vectorcalloffset__", T_PYSSIZET, offsetof(Method, vectorcall), READONLY, nullptr},
       {"__dictoffset__", T_PYSSIZET, offsetof(Method, dict), READONLY, nullptr},
@@ -103,7 +101,8 @@ nb::object compute_cache_key(nb::handle memo, nb::handle specialization, nb::han
   const nb::object values = own(PySequence_Tuple(specialization.ptr()));
   const nb::object exact = nb::make_tuple(values, nb::str(options), fingerprint(values));
   nb::object key = own(PyObject_CallMethodOneArg(memo.ptr(), names.get, exact.ptr()));
-  if (key.is_none()) memo[exact] = key = world.compute_cache_key(nb::dict(), specialization, options);
+  if (key.is_none())
+    memo[exact] = key = world.compute_cache_key(nb::dict(), specialization, options);
   return key;
 }
 

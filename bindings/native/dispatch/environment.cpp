@@ -58,7 +58,8 @@ Fallback Environment::read_knobs(Snapshot& snapshot, nb::handle knobs) {
 
   PyObject* enter = runtime.get(names.launch_enter_hook);
   PyObject* exit = runtime.get(names.launch_exit_hook);
-  hooks_idle_ = enter && exit && watch_idle_hook(snapshot, enter) && watch_idle_hook(snapshot, exit);
+  hooks_idle_ =
+      enter && exit && watch_idle_hook(snapshot, enter) && watch_idle_hook(snapshot, exit);
 
   const nb::handle debug = runtime.get(names.debug);
   const nb::handle mode = compilation.get(names.instrumentation_mode);

@@ -45,7 +45,8 @@ bool CapturedGlobals::read(Snapshot& snapshot, nb::handle used) {
     const nb::object now = nb::borrow(lookup(entry.scope, entry.key.ptr()));
     if (!now) continue;
     kept_.push_back(now);
-    if (watch_immutable(snapshot, now.ptr()) && watch_immutable(snapshot, entry.compiled_with.ptr()) &&
+    if (watch_immutable(snapshot, now.ptr()) &&
+        watch_immutable(snapshot, entry.compiled_with.ptr()) &&
         !differs(now, entry.compiled_with)) {
       entry.seen = now;
       locate(entry);

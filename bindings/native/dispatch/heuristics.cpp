@@ -26,14 +26,15 @@ nb::object HeuristicsDispatcher::run(const Call& call) {
   PyObject* function = nullptr;
   for (Py_ssize_t position = 0, i = 0; static_cast<std::size_t>(i) < count; ++i) {
     PyDict_Next(heuristics.ptr(), &position, &result_names[i], &function);
-    if (!PyUnicode_Check(result_names[i])) return fall_back(Fallback::BadCall, world.heuristics_run, call);
+    if (!PyUnicode_Check(result_names[i]))
+      return fall_back(Fallback::BadCall, world.heuristics_run, call);
     held.add(nb::borrow(function));
   }
-  std::shared_ptr<Plan> plan = plans_.find(call);
+  Shared<Plan> plan = plans_.find(call);
   if (!plan || !plan->parameters.matches(arg_names) ||
       !same_objects(plan->results.items(), {result_names.data(), count})) [[unlikely]] {
     if (plan) plans_.clear();
-    plan = plans_.add(call, std::make_shared<Plan>(call, arg_names, heuristics));
+    plan = plans_.add(call, share<Plan>(call, arg_names, heuristics));
   }
   if (!plan->named.is_valid()) return fall_back(Fallback::BadCall, world.heuristics_run, call);
 

@@ -24,8 +24,8 @@ nb::object JitDispatcher::dispatch(const Call& call, PyObject* subscript) {
     const Fallback reason = make_table(place.device);
     if (reason != Fallback::None) return fall_back(reason, call, subscript);
   }
-  const std::shared_ptr<VariantTable> table = tables_[place.device];
-  const std::shared_ptr<Binding> binding = table->binding_for(call);
+  const Shared<VariantTable> table = tables_[place.device];
+  const Shared<Binding> binding = table->binding_for(call);
   if (!binding || binding->grid.has_value() == !!subscript ||
       binding->warmup.has_value() == !!subscript) {
     return fall_back(Fallback::BadCall, call, subscript);
@@ -37,8 +37,9 @@ nb::object JitDispatcher::dispatch(const Call& call, PyObject* subscript) {
 
   ObjectBuffer buffer;
   nb::object rest;
-  const Attempt attempt{call, subscript, *table, *binding, binding->gather(call, buffer, rest), place,
-                        context_device()};
+  const Attempt attempt{
+      call,  subscript,       *table, *binding, binding->gather(call, buffer, rest),
+      place, context_device()};
   KeyReader reader(table->ids, table->backend, attempt.context_device,
                    attempt.values.size() + binding->options.size());
   Variant* variant = nullptr;
@@ -61,13 +62,17 @@ void JitDispatcher::read_key(const Attempt& attempt, KeyReader& reader) const {
   reader.put_id(facts_.context_id);
   reader.put_id(attempt.binding.options_id);
   reader.read_arguments(attempt.table.parameters.rules.data(), attempt.values);
-  for (const std::size_t index : attempt.binding.options) reader.read_option(attempt.call.args[index]);
+  for (const std::size_t index : attempt.binding.options)
+    reader.read_option(attempt.call.args[index]);
+  reader.finish();
 }
 
 // No user callback has run yet, and from here on there is no falling back.
-nb::object JitDispatcher::launch(const Attempt& attempt, const Variant& variant, KeyReader& reader) {
+nb::object JitDispatcher::launch(const Attempt& attempt, const Variant& variant,
+                                 KeyReader& reader) {
   ++counters().fast_path;
-  PyObject* grid = attempt.subscript ? attempt.subscript : attempt.call.args[attempt.binding.grid.value_or(0)];
+  PyObject* grid =
+      attempt.subscript ? attempt.subscript : attempt.call.args[attempt.binding.grid.value_or(0)];
   const Launchable& target = variant.target;
   Destination to{{}, attempt.place.stream, target.function};
   if (!target.launcher || !environment.hooks_idle() || host.verifier ||
@@ -94,6 +99,7 @@ void JitDispatcher::submit(const Attempt& attempt, const Variant& variant, KeyRe
 // and may change any argument or guard, so each is read again afterwards.
 nb::object JitDispatcher::launch_after_python(const Attempt& attempt, const Variant& variant,
                                               PyObject* given_grid, KeyReader& reader) {
+  const Nesting nesting;
   nb::object kernel = nb::borrow(variant.target.kernel);
   const std::uintptr_t generation = environment.generation();
   if (host.verifier) verify(attempt, kernel);

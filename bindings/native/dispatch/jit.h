@@ -28,7 +28,7 @@ class JitDispatcher final : public Dispatcher {
     std::uint32_t context_id = 0;  // stands in a key for the options that Triton adds
     nb::object debug;
     nb::object injected;
-    std::shared_ptr<CapturedGlobals> globals;
+    Shared<CapturedGlobals> globals;
   };
 
   // One call on its way through.
@@ -64,7 +64,7 @@ class JitDispatcher final : public Dispatcher {
 
   Facts facts_;
   ConstantIds contexts_;
-  std::vector<std::shared_ptr<VariantTable>> tables_;  // by device
+  std::vector<Shared<VariantTable>> tables_;  // by device
 };
 
 }  // namespace kernlaunch

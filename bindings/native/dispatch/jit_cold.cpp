@@ -29,7 +29,7 @@ Fallback JitDispatcher::read_facts(Facts& facts) {
   if (PyList_GET_SIZE(hooks)) return Fallback::PreRunHook;
 
   facts.injected = environment.injected();
-  facts.globals = std::make_shared<CapturedGlobals>();
+  facts.globals = share<CapturedGlobals>();
   if (!facts.globals->read(snapshot, used)) return Fallback::Patched;
   if (facts.injected) {
     facts.context_id = contexts_.of(nb::repr(nb::make_tuple(facts.debug, facts.injected)));
@@ -38,7 +38,7 @@ Fallback JitDispatcher::read_facts(Facts& facts) {
 }
 
 bool JitDispatcher::globals_hold() {
-  const std::shared_ptr<CapturedGlobals> globals = facts_.globals;
+  const Shared<CapturedGlobals> globals = facts_.globals;
   return globals->are_equal();
 }
 
@@ -48,7 +48,7 @@ Fallback JitDispatcher::make_table(int device) {
   if (!entry) return Fallback::Compile;
   const nb::object description = world.describe_binder(entry);
   if (description.is_none() || device < 0) return Fallback::Signature;
-  auto table = std::make_shared<VariantTable>(device, entry, description);
+  auto table = share<VariantTable>(device, entry, description);
   tables_.resize(std::max<std::size_t>(tables_.size(), device + 1));
   if (!tables_[device]) tables_[device] = std::move(table);
   return Fallback::None;
@@ -84,10 +84,10 @@ Fallback JitDispatcher::resolve(const Attempt& attempt, Variant& variant) {
 }
 
 void JitDispatcher::verify(const Attempt& attempt, nb::handle kernel) const {
-  host.verifier.attr("check_variant")(
-      nb::handle(owner()), attempt.call.positional_tuple(), attempt.call.keyword_dict(), kernel,
-      tuple_of(attempt.values), attempt.place.device,
-      reinterpret_cast<std::uintptr_t>(attempt.place.stream));
+  host.verifier.attr("check_variant")(nb::handle(owner()), attempt.call.positional_tuple(),
+                                      attempt.call.keyword_dict(), kernel, tuple_of(attempt.values),
+                                      attempt.place.device,
+                                      reinterpret_cast<std::uintptr_t>(attempt.place.stream));
 }
 
 nb::object JitDispatcher::fall_back(Fallback reason, const Call& call, PyObject* subscript) {
@@ -99,10 +99,12 @@ nb::object JitDispatcher::fall_back(Fallback reason, const Call& call, PyObject*
     if (!error.type().is(PyExc_TypeError)) throw;
     const std::string message = nb::str(error.value()).c_str();
     constexpr std::string_view kBinder = "dynamic_func() ";
-    if (message.starts_with(kBinder)) refuse(PyExc_TypeError, name(), ": ", message.substr(kBinder.size()));
+    if (message.starts_with(kBinder))
+      refuse(PyExc_TypeError, name(), ": ", message.substr(kBinder.size()));
     const nb::object below = nb::getattr(error.traceback(), "tb_next", nb::none());
     if (below.is_none() && message.ends_with("has no len()")) {
-      refuse(PyExc_TypeError, name(), ": the grid must be a sequence of one to three ints, such as (n,), and ", message);
+      refuse(PyExc_TypeError, name(),
+             ": the grid must be a sequence of one to three ints, such as (n,), and ", message);
     }
     throw;
   }
@@ -123,11 +125,13 @@ nb::object JitDispatcher::fall_back_on_argument(const Attempt& attempt, std::siz
   } catch (const nb::python_error& error) {
     const Objects known = items_of(attempt.table.parameters.names.ptr());
     if (position >= known.size()) throw;
-    const std::string subject = concat(name(), ": argument '", nb::str(nb::handle(known[position])).c_str(), "': ");
+    const std::string subject =
+        concat(name(), ": argument '", nb::str(nb::handle(known[position])).c_str(), "': ");
     if (!error.type().is(PyExc_TypeError) && !error.type().is(PyExc_OverflowError)) {
       rethrow_about(subject);
     }
-    throw InputError(error.type().ptr(), subject + nb::str(error.value()).c_str(), nb::borrow(error.value()));
+    throw InputError(error.type().ptr(), subject + nb::str(error.value()).c_str(),
+                     nb::borrow(error.value()));
   }
 }
 

@@ -34,11 +34,11 @@ enum Tag : std::uint8_t {
 
 constexpr int kMaxDepth = 64;
 
-std::uint8_t aligned(Rule rule, std::uint64_t value) {
+std::uint8_t aligned(const Rule& rule, std::uint64_t value) {
   return rule.on_alignment & (value % 16 == 0);
 }
 
-std::uint8_t tensor_tag(Rule rule, const CudaTensor& tensor) {
+std::uint8_t tensor_tag(const Rule& rule, const CudaTensor& tensor) {
   return kTensor | tensor.dtype << 1 | aligned(rule, tensor.address);
 }
 
@@ -87,54 +87,76 @@ std::uint32_t ConstantIds::of(nb::handle constant) {
   return read_int64(id);
 }
 
-// The loop that most arguments never leave. Its cursors are local, so that they stay in registers.
-template <bool kTopLevel>
-void KeyReader::read_many(const Rule* rules, Objects values) {
-  std::uint8_t* key = key_.data() + key_size_;
-  Word* word = frame_.data() + word_count_;
-  const auto save = [&] {
-    key_size_ = key - key_.data();
-    word_count_ = word - frame_.data();
-  };
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    PyObject* value = values[i];
-    const Rule rule = kTopLevel ? rules[i] : Rule{};  // A tuple's members are fully specialised.
-    std::int64_t number = 0;
-    CudaTensor tensor;
-    if (read_small_int(value, number)) {
-      if (rule.mode == Rule::Mode::Constexpr) {
-        const Word item = number << 8 | kConstantInt;
-        std::memcpy(key, &item, sizeof item);
-        key += 1 + sizeof(std::int32_t);
-        continue;
-      }
-      if (rule.mode == Rule::Mode::Inferred) {
-        const bool folded = rule.on_value & (number == 1);
-        *key++ = folded ? kOne : kInt32 + aligned(rule, number);
-        *word = number;
-        word += !folded;
-        continue;
-      }
-    } else if (value == Py_None && rule.mode != Rule::Mode::Annotated) {
-      *key++ = kNone;
-      continue;
-    } else if (rule.mode == Rule::Mode::Inferred && torch_route.read(value, tensor)) {
-      *key++ = tensor_tag(rule, tensor);
-      *word++ = tensor.address;
-      if (tensor.device != device_) has_words_ = false;
-      continue;
+// Where reading has got to. Passed by value, so that each loop below keeps it in registers.
+struct KeyReader::Cursor {
+  PyObject* const* value;
+  const Rule* rule;
+  std::uint8_t* key;
+  Word* word;
+};
+
+// Most arguments never leave these two loops. This one makes no call.
+[[gnu::always_inline]] inline KeyReader::Cursor KeyReader::read_ints(Cursor at,
+                                                                     PyObject* const* end,
+                                                                     std::size_t step) {
+  for (std::int64_t number = 0; at.value != end; ++at.value, at.rule += step) {
+    const Rule& rule = *at.rule;
+    if (!read_small_int(*at.value, number)) [[unlikely]] {
+      if (*at.value != Py_None || rule.mode == Rule::Mode::Annotated) break;
+      *at.key++ = kNone;
+    } else if (rule.mode == Rule::Mode::Constexpr) {
+      const Word item = number << 8 | kConstantInt;
+      std::memcpy(at.key, &item, sizeof item);
+      at.key += 1 + sizeof(std::int32_t);
+    } else if (rule.mode == Rule::Mode::Annotated) [[unlikely]] {
+      break;
+    } else if (number == 1 && rule.on_value) [[unlikely]] {
+      *at.key++ = kOne;
+    } else {
+      *at.key++ = kInt32 + aligned(rule, number);
+      *at.word++ = number;
     }
-    save();
-    if (kTopLevel) position_ = i;
-    read_rare(rule, value);
-    key = key_.data() + key_size_;
-    word = frame_.data() + word_count_;
   }
-  save();
+  return at;
+}
+
+[[gnu::always_inline]] inline KeyReader::Cursor KeyReader::read_tensors(Cursor at,
+                                                                        PyObject* const* end,
+                                                                        std::size_t step) {
+  for (CudaTensor tensor; at.value != end; ++at.value, at.rule += step) {
+    if (at.rule->mode != Rule::Mode::Inferred || PyLong_CheckExact(*at.value) ||
+        !torch_route.read(*at.value, tensor)) [[unlikely]] {
+      break;
+    }
+    *at.key++ = tensor_tag(*at.rule, tensor);
+    *at.word++ = tensor.address;
+    if (tensor.device != device_) [[unlikely]] {
+      has_words_ = false;
+    }
+  }
+  return at;
+}
+
+// `step` is 1 where each value has a rule of its own, and 0 where they share one.
+void KeyReader::read_many(const Rule* rules, std::size_t step, Objects values) {
+  PyObject* const* end = values.data() + values.size();
+  Cursor at{values.data(), rules, nullptr, nullptr};
+  while (at.value != end) {
+    PyObject* const* start = at.value;
+    at.key = key_.data() + key_size_;
+    at.word = frame_.data() + word_count_;
+    at = read_ints(read_tensors(at, end, step), end, step);
+    key_size_ = at.key - key_.data();
+    word_count_ = at.word - frame_.data();
+    if (at.value != start) continue;
+    if (step) position_ = at.value - values.data();
+    read_rare(*at.rule, *at.value++);
+    at.rule += step;
+  }
 }
 
 void KeyReader::read_arguments(const Rule* rules, Objects values) {
-  read_many<true>(rules, values);
+  read_many(rules, 1, values);
   position_ = values.size();
 }
 
@@ -158,7 +180,8 @@ void KeyReader::read_inferred(Rule rule, PyObject* value) {
     const Tag tag = std::in_range<std::int32_t>(number) ? kInt32 : kInt64;
     if (!overflow) return put_word(tag + aligned(rule, number), number);
   } else if (PyTuple_Check(value)) {
-    return read_tuple(value, [&](Objects items) { read_many<false>(nullptr, items); });
+    static constexpr Rule kMembers;  // always fully specialised
+    return read_tuple(value, [&](Objects items) { read_many(&kMembers, 0, items); });
   } else if (Py_IS_TYPE(value, as_type(world.constexpr_class))) {
     return read_constant(value);
   } else if (read_descriptor(value) || read_function(value)) {
@@ -172,11 +195,10 @@ void KeyReader::read_annotated(Rule rule, PyObject* value) {
   const std::size_t at = word_count_;
   if (rule.kind != Kind::Bool && !is_float(rule.kind)) {
     rule.mode = Rule::Mode::Inferred;
-    const std::size_t position = position_;
-    read_many<true>(&rule, {&value, 1});
-    position_ = position;
+    read_many(&rule, 0, {&value, 1});
   }
-  const bool is_tensor = word_count_ > at && key_[key_size_ - 1] >= kTensor && !PyTuple_Check(value);
+  const bool is_tensor =
+      word_count_ > at && key_[key_size_ - 1] >= kTensor && !PyTuple_Check(value);
   word_count_ = at + 1;
   std::int64_t number = 0;
   if ((rule.kind == Kind::Int32 || rule.kind == Kind::Int64) && read_small_int(value, number)) {

@@ -34,6 +34,13 @@ class KeyReader {
   void read_arguments(const Rule* rules, Objects values);
   void read_option(PyObject* value);
 
+  // Pads the key to whole words, which hash and compare fastest.
+  void finish() {
+    const Word zero = 0;
+    put(&zero, sizeof zero);
+    key_size_ = (key_size_ - 1) / sizeof zero * sizeof zero;
+  }
+
   std::string_view key() const { return {reinterpret_cast<const char*>(key_.data()), key_size_}; }
 
   // The frame holds one word for each parameter, but only where has_words().
@@ -69,9 +76,11 @@ class KeyReader {
     frame_[word_count_++] = word;
   }
 
-  template <bool kTopLevel>
-  void read_many(const Rule* rules, Objects values);
-  void read_rare(Rule rule, PyObject* value);
+  struct Cursor;
+  static Cursor read_ints(Cursor at, PyObject* const* end, std::size_t step);
+  Cursor read_tensors(Cursor at, PyObject* const* end, std::size_t step);
+  void read_many(const Rule* rules, std::size_t step, Objects values);
+  [[gnu::noinline]] void read_rare(Rule rule, PyObject* value);
   void read_inferred(Rule rule, PyObject* value);
   void read_annotated(Rule rule, PyObject* value);
   bool read_descriptor(PyObject* value);

@@ -30,7 +30,8 @@ TunerDispatcher::Plan::Plan(const Call& call, nb::handle arg_names, nb::handle k
     passed.push_back(index);
   }
   for (PyObject* name : key_names.items()) {
-    if (const std::ptrdiff_t at = index_of(passed_names, name); at >= 0) keyed.push_back(passed[at]);
+    if (const std::ptrdiff_t at = index_of(passed_names, name); at >= 0)
+      keyed.push_back(passed[at]);
   }
 }
 
@@ -41,11 +42,11 @@ nb::object TunerDispatcher::run(const Call& call) {
   if (!NameList::is_list(arg_names)) return fall_back(Fallback::Patched, world.tuner_run, call);
   const nb::object key_list = NameList::is_list(keys) ? keys : own(PySequence_Tuple(keys.ptr()));
 
-  std::shared_ptr<Plan> plan = plans_.find(call);
+  Shared<Plan> plan = plans_.find(call);
   if (!plan || !plan->parameters.matches(arg_names) || !plan->key_names.matches(key_list))
       [[unlikely]] {
     if (plan) plans_.clear();
-    plan = plans_.add(call, std::make_shared<Plan>(call, arg_names, key_list));
+    plan = plans_.add(call, share<Plan>(call, arg_names, key_list));
     if (!find_attr(owner(), names.nargs)) nb::setattr(owner(), names.nargs, nb::none());
   }
   if (!plan->named.is_valid()) return fall_back(Fallback::BadCall, world.tuner_run, call);
@@ -82,7 +83,8 @@ nb::object TunerDispatcher::tuned_config(const Plan& plan, const Call& call) con
   const nb::object key = parts.into_tuple();
   const nb::object cache = get_attr(owner(), names.cache);
   if (!PyDict_CheckExact(cache.ptr())) {
-    return checked(PySequence_Contains(cache.ptr(), key.ptr())) ? nb::object(cache[key]) : nb::object();
+    return checked(PySequence_Contains(cache.ptr(), key.ptr())) ? nb::object(cache[key])
+                                                                : nb::object();
   }
   PyObject* config = PyDict_GetItemWithError(cache.ptr(), key.ptr());
   if (!config && PyErr_Occurred()) nb::raise_python_error();
@@ -122,7 +124,8 @@ const TunerDispatcher::Choice& TunerDispatcher::choice_for(Plan& plan, const Cal
     if (!PyUnicode_Check(keyword)) refuse(PyExc_TypeError, name(), ": keywords must be strings");
     if (index_of(call.names(), keyword) >= 0) {
       refuse(PyExc_TypeError, name(), ": got multiple values for keyword argument '",
-             nb::str(nb::handle(keyword)).c_str(), "', from the call and from the autotuner's config");
+             nb::str(nb::handle(keyword)).c_str(),
+             "', from the call and from the autotuner's config");
     }
   }
   choice.keywords = merge_names(call.names(), items_of(added_names.ptr()));

@@ -15,7 +15,8 @@ NamedArguments name_in_order(const nb::tuple& names) {
 bool is_small_int_triple(PyObject* object) {
   std::int64_t unused = 0;
   return object && PyTuple_CheckExact(object) && PyTuple_GET_SIZE(object) == 3 &&
-         std::ranges::all_of(items_of(object), [&](auto* item) { return read_small_int(item, unused); });
+         std::ranges::all_of(items_of(object),
+                             [&](auto* item) { return read_small_int(item, unused); });
 }
 
 }  // namespace
@@ -25,7 +26,8 @@ PyObject* watch_device_entry(Snapshot& snapshot, nb::handle owner, nb::handle de
   if (!caches || !PyDict_Check(caches)) return nullptr;
   snapshot.watch_dict(caches);
   PyObject* entry = lookup(caches, device.ptr());
-  return entry && PyTuple_CheckExact(entry) && PyTuple_GET_SIZE(entry) == kEntrySize ? entry : nullptr;
+  return entry && PyTuple_CheckExact(entry) && PyTuple_GET_SIZE(entry) == kEntrySize ? entry
+                                                                                     : nullptr;
 }
 
 Launchable Launchable::watch(Snapshot& snapshot, PyObject* kernel) {
@@ -50,7 +52,7 @@ VariantTable::VariantTable(int device, nb::handle entry, nb::handle description)
       device_(nb::int_(device)),
       binder_(entry[+kBinder]) {}
 
-std::shared_ptr<Binding> VariantTable::learn_binding(const Call& call) {
+Shared<Binding> VariantTable::learn_binding(const Call& call) {
   auto binding = Binding::make(parameters, call);
   if (!binding) return nullptr;
   binding->options_id = ids.of(nb::repr(binding->option_names));
@@ -63,8 +65,8 @@ Variant VariantTable::ask_binder(const Call& call, nb::handle keywords, nb::hand
   Snapshot unused;
   const nb::handle entry = watch_device_entry(unused, owner, device_);
   Variant variant;
-  variant.triton_key = world.our_compute_cache_key(entry ? nb::object(entry[+kKeyMemo]) : nb::dict(),
-                                                   bound[1], bound[2]);
+  variant.triton_key = world.our_compute_cache_key(
+      entry ? nb::object(entry[+kKeyMemo]) : nb::dict(), bound[1], bound[2]);
   nb::list types;
   for (const nb::handle specialisation : nb::object(bound[1])) types.append(specialisation[0]);
   variant.types = nb::tuple(types);
@@ -95,7 +97,8 @@ bool VariantTable::resolve(Variant& variant, nb::handle owner) const {
     }
   }
   const nb::object launcher = nb::borrow(target.launcher_object);
-  const bool takes_words = launcher && target.launcher->takes_words(variant.types, variant.word_count);
+  const bool takes_words =
+      launcher && target.launcher->takes_words(variant.types, variant.word_count);
   snapshot.seal();
   variant.snapshot = std::move(snapshot);
   variant.verdict = verdict;
@@ -105,8 +108,8 @@ bool VariantTable::resolve(Variant& variant, nb::handle owner) const {
 }
 
 void VariantTable::traverse(const Visitor& visit) const {
-  for (const nb::handle object : {nb::handle(parameters.defaults), nb::handle(backend), ids.table(),
-                                  nb::handle(binder_)}) {
+  for (const nb::handle object :
+       {nb::handle(parameters.defaults), nb::handle(backend), ids.table(), nb::handle(binder_)}) {
     visit(object);
   }
 }

@@ -41,7 +41,7 @@ class VariantTable {
   VariantTable(int device, nb::handle entry, nb::handle description);
 
   // Null where Triton's binder would raise.
-  std::shared_ptr<Binding> binding_for(const Call& call) {
+  Shared<Binding> binding_for(const Call& call) {
     auto binding = bindings_.find(call);
     return binding ? binding : learn_binding(call);
   }
@@ -70,11 +70,19 @@ class VariantTable {
  private:
   struct Hash {
     using is_transparent = void;
-    std::size_t operator()(std::string_view key) const { return std::hash<std::string_view>()(key); }
+    std::size_t operator()(std::string_view key) const {
+      Word hash = 0;
+      for (std::size_t at = 0; at < key.size(); at += sizeof hash) {
+        Word word = 0;
+        std::memcpy(&word, key.data() + at, sizeof word);
+        hash = (std::rotl(hash, 23) ^ word) * 0x9e3779b97f4a7c15;
+      }
+      return hash >> 32;
+    }
   };
   using Map = std::unordered_map<std::string, Variant, Hash, std::equal_to<>>;
 
-  std::shared_ptr<Binding> learn_binding(const Call& call);
+  Shared<Binding> learn_binding(const Call& call);
 
   nb::object device_;
   nb::object binder_;

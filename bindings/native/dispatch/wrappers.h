@@ -47,7 +47,9 @@ class NameList {
   }
 
   // `sequence` must be is_list().
-  bool matches(nb::handle sequence) const { return same_objects(items(), items_of(sequence.ptr())); }
+  bool matches(nb::handle sequence) const {
+    return same_objects(items(), items_of(sequence.ptr()));
+  }
   Objects items() const { return items_of(names_.ptr()); }
 
  private:
@@ -79,10 +81,9 @@ class HeuristicsDispatcher final : public WrapperDispatcher {
     NameList parameters;
     NameList results;
     NamedArguments named;
-    nb::object keywords;                   // of the call below
+    nb::object keywords;                    // of the call below
     std::vector<std::size_t> destinations;  // of each result, among that call's arguments
   };
-
 
   ShapeCache<Plan> plans_;
 };

@@ -84,10 +84,9 @@ void TritonLauncher::call(Objects args) const {
       refuse(PyExc_TypeError, "a launcher takes ", kLeadingArguments,
              " arguments before the kernel's, and was given ", args.size());
     }
-    to = {
-        {read_axis(0, args[0]), read_axis(1, args[1]), read_axis(2, args[2])},
-        about("the stream", [&] { return read_handle<CUstream>(args[3]); }),
-        about("the function", [&] { return read_handle<CUfunction>(args[4]); })};
+    to = {{read_axis(0, args[0]), read_axis(1, args[1]), read_axis(2, args[2])},
+          about("the stream", [&] { return read_handle<CUstream>(args[3]); }),
+          about("the function", [&] { return read_handle<CUfunction>(args[4]); })};
     options = options_for(args[5]);
   } catch (const std::exception&) {
     rethrow_about(prefix_);

@@ -119,9 +119,9 @@ void Packer::pack_group(const Group& group, PyObject* const* items, Word* frame,
   try {
     for (const Step* end = step + group.steps.size(); step != end; ++step) {
       PyObject* item = items[step->item];
-      if (step->op == Op::Int32) {
+      if (step->op == Op::Int32) [[likely]] {
         frame[step->word] = read_int32(item);
-      } else if (step->op == Op::Pointer) {
+      } else if (step->op == Op::Pointer) [[likely]] {
         frame[step->word] = read_pointer(item, device);
       } else {
         pack_rare(*step, item, frame, device);

@@ -48,7 +48,7 @@ class Packer {
   struct Builder;
 
   void pack_group(const Group& group, PyObject* const* items, Word* frame, int device) const;
-  void pack_rare(const Step& step, PyObject* item, Word* frame, int device) const;
+  [[gnu::noinline]] void pack_rare(const Step& step, PyObject* item, Word* frame, int device) const;
   void pack_tuple(const Group& group, PyObject* item, Word* frame, int device) const;
   [[noreturn, gnu::cold]] void refuse_count(std::size_t given) const;
 
