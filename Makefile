@@ -16,7 +16,7 @@ PRODUCT := pyproject.toml CMakeLists.txt \
   $(shell find bindings cmake dryrun launcher signature -not -path '*__pycache__*')
 CPP = $(shell git ls-files -co --exclude-standard '*.cpp' '*.h')
 
-.PHONY: demo test test-all test-cpp lint format bench wheel system-packages
+.PHONY: demo test test-all test-cpp lint format bench wheel configure system-packages
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -31,7 +31,7 @@ test-in-%: build/installed-%
 	$(CACHE)/$*/bin/kernlaunch run --dry-run --devices 2 -m pytest -q tests/in_process
 	$(CACHE)/$*/bin/python -m pytest -q
 
-test-cpp: build/cpp/build.ninja
+test-cpp: configure
 	$(TOOLS)/bin/cmake --build build/cpp --target core_tests core_bench
 	$(TOOLS)/bin/ctest --test-dir build/cpp --output-on-failure
 
@@ -40,7 +40,7 @@ bench: test-cpp build/installed-$(MAIN) build/installed-$(NEWEST)
 	$(CACHE)/$(MAIN)/bin/python bench/overhead.py
 	$(CACHE)/$(NEWEST)/bin/python bench/overhead.py
 
-lint: build/cpp/build.ninja
+lint: configure
 	$(TOOLS)/bin/clang-format --dry-run --Werror $(CPP)
 	printf '%s\n' $(filter %.cpp,$(CPP)) | \
 	  xargs -P "$$(nproc)" -n 4 $(TOOLS)/bin/clang-tidy -p build/cpp --quiet
@@ -67,7 +67,7 @@ $(TOOLS)/ready: scripts/tools.txt pyproject.toml | system-packages
 	  print(*tomllib.load(open('pyproject.toml', 'rb'))['build-system']['requires'])")
 	touch $@
 
-build/cpp/build.ninja: $(TOOLS)/ready
+configure: $(TOOLS)/ready
 	$(TOOLS)/bin/cmake -S . -B build/cpp -G Ninja -DKERNLAUNCH_TESTS=ON \
 	  -DPython_EXECUTABLE=$(TOOLS)/bin/python --log-level=WARNING
 

@@ -129,7 +129,7 @@ void bind_bound_kernel(nb::module_& module) {
   module.attr("BoundKernel") = type;
 
   // Dynamo reads __call__, and can trace only Python. Going around setattr leaves the slot native.
-  module.def("describe_bound_kernel", [](nb::dict attributes) {
+  module.def("describe_bound_kernel", [](const nb::dict& attributes) {
     checked(PyDict_Update(bound_type->tp_dict, attributes.ptr()));
     PyType_Modified(bound_type);
   });
