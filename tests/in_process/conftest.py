@@ -50,3 +50,10 @@ def x():
     import torch
 
     return torch.empty(64, device="cuda")
+
+
+def pytest_pyfunc_call(pyfuncitem):
+    # pytest sets an environment variable after the fixtures have run. Under Triton 3.9 that makes
+    # the next call read every guard afresh, which would hide a missing one.
+    if call := pyfuncitem.funcargs.get("call"):
+        call()
