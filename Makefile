@@ -12,28 +12,46 @@ NEWEST := 3.14-2.16.0
 #         CUDA 12      Triton 3.7  Triton 3.8  Triton 3.9
 OTHERS := 3.12-2.10.0 3.12-2.13.0 3.13-2.14.1 $(NEWEST)
 
+# The newest that the distribution has.
+LLVM_VERSIONS := 22 21 20 19 18 17 16 15
+newest = '$(subst $() ,|,$(LLVM_VERSIONS:%=$1))'
+CLANG = $(firstword $(foreach v,$(LLVM_VERSIONS),$(shell command -v clang++-$v)))
+export NVCC = $(wildcard $(TOOLS)/lib/python*/site-packages/nvidia/cu13/bin/nvcc)
+
 PRODUCT := pyproject.toml CMakeLists.txt \
   $(shell find bindings cmake dryrun launcher signature -not -path '*__pycache__*')
-CPP = $(shell git ls-files -co --exclude-standard '*.cpp' '*.h')
+CPP = $(shell git ls-files -co --exclude-standard '*.cpp' '*.c' '*.h')
 
-.PHONY: demo test test-all test-cpp lint format bench wheel configure system-packages
+.PHONY: demo test test-all test-cpp fuzz lint format bench wheel configure system-packages test-packages
 .SECONDARY:
 .DELETE_ON_ERROR:
 
 demo: build/installed-default-demo
 	$(CACHE)/default-demo/bin/python examples/demo.py
 
-test: test-cpp test-in-$(MAIN)
+test: test-cpp fuzz test-in-$(MAIN)
 
 test-all: test $(addprefix test-in-,$(OTHERS))
 
-test-in-%: build/installed-%
+test-in-%: export TEST_CMAKE_PREFIX = $(CURDIR)/build/prefix
+test-in-%: build/installed-% test-cpp
 	$(CACHE)/$*/bin/kernlaunch run --dry-run --devices 2 -m pytest -q tests/in_process
 	$(CACHE)/$*/bin/python -m pytest -q
 
 test-cpp: configure
 	$(TOOLS)/bin/cmake --build build/cpp --target core_tests core_bench
+	$(TOOLS)/bin/cmake --install build/cpp --prefix build/prefix
 	$(TOOLS)/bin/ctest --test-dir build/cpp --output-on-failure
+
+# A short, repeatable pass. For a long one: make fuzz FUZZ=-max_total_time=600
+FUZZ ?= -seed=1 -runs=30000
+fuzz: $(TOOLS)/ready test-packages
+	$(TOOLS)/bin/cmake -S . -B build/fuzz -G Ninja -DKERNLAUNCH_FUZZ=ON \
+	  -DCMAKE_CXX_COMPILER=$(CLANG) -DCMAKE_BUILD_TYPE=None --log-level=WARNING
+	$(TOOLS)/bin/cmake --build build/fuzz
+	$(TOOLS)/bin/python tests/toolchain.py build/fuzz/corpus
+	cd build/fuzz && for format in ptx cubin fatbin ll; do \
+	  tests/fuzz/readers_fuzzer $(FUZZ) -timeout=10 -verbosity=0 -print_funcs=0 -print_final_stats=1 corpus/$$format || exit; done
 
 bench: test-cpp build/installed-$(MAIN) build/installed-$(NEWEST)
 	build/cpp/bench/core_bench
@@ -57,7 +75,11 @@ wheel: build/wheel-default
 	mkdir -p dist && cp $</*.whl dist/
 
 system-packages:
-	@scripts/system-packages g++ git python3-dev python3-venv \
+	@scripts/system-packages g++ git python3-dev python3-venv $(call newest,llvm-%-dev) \
+	  liblz4-dev libncurses-dev libzstd-dev zlib1g-dev
+
+test-packages:
+	@scripts/system-packages $(call newest,clang-%) $(call newest,libclang-rt-%-dev) \
 	  libbenchmark-dev libgmock-dev libgtest-dev
 
 # The linters and build tools, and the package's build requirements for the C++ tests.
@@ -67,8 +89,8 @@ $(TOOLS)/ready: scripts/tools.txt pyproject.toml | system-packages
 	  print(*tomllib.load(open('pyproject.toml', 'rb'))['build-system']['requires'])")
 	touch $@
 
-configure: $(TOOLS)/ready
-	$(TOOLS)/bin/cmake -S . -B build/cpp -G Ninja -DKERNLAUNCH_TESTS=ON \
+configure: $(TOOLS)/ready test-packages
+	$(TOOLS)/bin/cmake -S . -B build/cpp -G Ninja -DKERNLAUNCH_TESTS=ON -DKERNLAUNCH_PYTHON=ON \
 	  -DPython_EXECUTABLE=$(TOOLS)/bin/python --log-level=WARNING
 
 $(CACHE)/python-default/bin/python: | $(TOOLS)/ready

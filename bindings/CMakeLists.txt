@@ -6,8 +6,12 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS native/*.cpp)
 # A domain of our own keeps our exception translator away from other nanobind modules.
 nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS NB_DOMAIN kernlaunch ${sources})
 target_link_libraries(_native PRIVATE launcher)
+find_package_headers(DLPACK_INCLUDE apache-tvm-ffi dlpack/dlpack.h)
+target_include_directories(_native SYSTEM PRIVATE ${DLPACK_INCLUDE})
 # Hosts with no compiler often have an old C++ library, or none.
 target_link_options(_native PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL)
 
-install(TARGETS _native LIBRARY DESTINATION kernlaunch COMPONENT python)
-install(FILES kernlaunch.pth DESTINATION . COMPONENT python)
+if(SKBUILD)
+  install(TARGETS _native LIBRARY DESTINATION .)
+  install(FILES kernlaunch.pth DESTINATION ${SKBUILD_PLATLIB_DIR})
+endif()

@@ -24,13 +24,14 @@ target_include_directories(dryrun_cuda12 SYSTEM PRIVATE ${CUDA12_INCLUDE} ${CUDA
 
 add_library(dryrun SHARED
   blas.cpp call.cpp cubin.cpp device.cpp device_properties.cpp entry_points.cpp errors.cpp
-  graph.cpp launch.cpp memory.cpp module.cpp ptx.cpp runtime.cpp runtime_kernels.cpp stream.cpp
+  fatbin.cpp graph.cpp launch.cpp library.cpp memory.cpp module.cpp ptx.cpp runtime.cpp runtime_kernels.cpp stream.cpp
   tensor_map.cpp trace.cpp unmodelled.cpp $<TARGET_OBJECTS:dryrun_cuda12>)
 target_include_directories(dryrun SYSTEM PRIVATE
   ${CUDA_INCLUDE} ${CUDA_CRT_INCLUDE} ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(dryrun PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(dryrun PRIVATE static_compression ${CMAKE_DL_LIBS})
 # It is preloaded into programs that may bring a newer C++ library of their own.
 target_link_options(dryrun PRIVATE -static-libstdc++ LINKER:-Bsymbolic
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(dryrun PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1)
-install(TARGETS dryrun LIBRARY DESTINATION kernlaunch/_dryrun COMPONENT python)
+# Never in lib/, where it would be mistaken for the driver.
+install(TARGETS dryrun LIBRARY DESTINATION _dryrun)

@@ -17,6 +17,7 @@ enum Attribute : std::uint8_t {
   kRegisters = 0x2f,
   kRequiredCluster = 0x3d,
   kLargeParam = 0x45,
+  kBlocksAreClusters = 0x5b,
 };
 
 template <typename T>
@@ -44,6 +45,10 @@ void read_kernel_record(KernelInfo& kernel, std::uint8_t attribute, std::string_
     const auto word = load<std::uint32_t>(payload, 8);
     kernel.param_sizes.resize(std::max(kernel.param_sizes.size(), ordinal + 1));
     kernel.param_sizes[ordinal] = attribute == kParam ? word >> 18 : word & 0xffff;
+    kernel.param_offsets.resize(kernel.param_sizes.size());
+    kernel.param_offsets[ordinal] = load<std::uint16_t>(payload, 6);
+  } else if (attribute == kBlocksAreClusters) {
+    kernel.grid_counts_clusters = true;
   } else if (attribute == kRequiredBlock) {
     kernel.required_block = load<Dim3>(payload, 0);
   } else if (attribute == kRequiredCluster) {
@@ -75,7 +80,7 @@ Image read_cubin(const char* data, int architecture) {
     named[data + sections[header.e_shstrndx].sh_offset + section.sh_name] = section;
   }
 
-  Image image{{data, header.e_shoff + sections.size() * sizeof(Elf64_Shdr)}, {}};
+  Image image{hash_of({data, header.e_shoff + sections.size() * sizeof(Elf64_Shdr)}), {}};
   const Elf64_Shdr symbols = named[".symtab"];
   std::map<std::uint32_t, KernelInfo*> by_symbol;
   for (std::uint32_t index = 0; index < symbols.sh_size / sizeof(Elf64_Sym); ++index) {

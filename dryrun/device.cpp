@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdio>
 #include <cstdlib>
+#include <vector>
 
 namespace dryrun {
 namespace {
@@ -23,6 +24,8 @@ struct Machine {
 };
 
 [[gnu::tls_model("initial-exec")]] thread_local Context* current = nullptr;
+
+thread_local std::vector<Context*> pushed;
 
 Machine& machine() { return immortal<Machine>(); }
 
@@ -194,6 +197,34 @@ DRYRUN_API CUresult cuCtxSetCurrent(CUcontext handle) {
             CUDA_ERROR_INVALID_CONTEXT);
     current = context;
   });
+}
+
+DRYRUN_API CUresult cuCtxPushCurrent(CUcontext context) {
+  return call([&] {
+    Context* below = current;
+    require(context != nullptr);
+    must(cuCtxSetCurrent(context));
+    pushed.push_back(below);
+  });
+}
+
+DRYRUN_API CUresult cuCtxPopCurrent(CUcontext* context) {
+  return call([&] {
+    require(current != nullptr, CUDA_ERROR_INVALID_CONTEXT);
+    if (context) *context = reinterpret_cast<CUcontext>(current);
+    current = pushed.empty() ? nullptr : pushed.back();
+    if (!pushed.empty()) pushed.pop_back();
+  });
+}
+
+DRYRUN_API CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
+  // The last release would destroy the context. Here it lives on.
+  return call([&] { require(primary(device).retained > 0, CUDA_ERROR_INVALID_CONTEXT); });
+}
+
+DRYRUN_API CUresult cuCtxGetDevice_v2(CUdevice* device, CUcontext context) {
+  if (!context) return cuCtxGetDevice(device);
+  return call([&] { out(device) = reinterpret_cast<Context*>(context)->device; });
 }
 
 DRYRUN_API CUresult cuCtxGetDevice(CUdevice* device) {

@@ -9,7 +9,7 @@
 namespace dryrun {
 
 // Objects behind opaque handles. Handles count up, so runs repeat and a stale one is always caught.
-template <typename Handle, typename Object>
+template <typename Handle, typename Object, std::uintptr_t kFirst = 0x10000000>
 class Handles {
  public:
   static Handle add(Object object) {
@@ -33,7 +33,7 @@ class Handles {
  private:
   static constexpr std::uintptr_t kStep = 16;  // torch keeps flags in a stream's low bits
 
-  std::uintptr_t next_ = 0x10000000;
+  std::uintptr_t next_ = kFirst;
   std::map<Handle, Object> objects_;
 };
 

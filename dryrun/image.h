@@ -14,6 +14,8 @@ namespace dryrun {
 
 struct KernelInfo {
   std::vector<std::size_t> param_sizes;
+  std::vector<std::size_t> param_offsets;  // empty for PTX, which is not assembled here
+  bool grid_counts_clusters = false;
   Dim3 required_block{};  // zeros where the image does not say
   Dim3 required_cluster{};
   unsigned max_threads = 1024;
@@ -23,12 +25,17 @@ struct KernelInfo {
 };
 
 struct Image {
-  std::string_view bytes;
+  std::uint64_t hash;
   std::map<std::string, KernelInfo> kernels;
 };
 
-// Both throw Failure for an image that is broken, or that this architecture cannot run.
+inline std::uint64_t hash_of(std::string_view bytes) {
+  return std::hash<std::string_view>()(bytes);
+}
+
+// All throw Failure for an image that is broken, or that this architecture cannot run.
 Image read_cubin(const char* data, int architecture);
+std::string choose_from_fatbin(const char* data, int architecture);
 Image read_ptx(std::string_view text, int architecture);
 
 }  // namespace dryrun

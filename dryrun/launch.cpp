@@ -88,7 +88,10 @@ struct Launch {
     if (!volume(cluster)) return;
     bool valid = (!volume(required) || cluster == required) &&
                  volume(cluster) <= (function.large_clusters ? 16 : 8);
-    for (int axis = 0; axis < 3; ++axis) valid = valid && grid.at(axis) % cluster.at(axis) == 0;
+    for (int axis = 0; axis < 3; ++axis) {
+      valid =
+          valid && (function.info.grid_counts_clusters || grid.at(axis) % cluster.at(axis) == 0);
+    }
     require(valid, CUDA_ERROR_INVALID_CLUSTER_SIZE);
   }
 
@@ -109,6 +112,7 @@ void launch_kernel(const CUlaunchConfig* config, CUfunction handle, void** param
   current_context();
   require(!params || !extra);
   if (extra) must(refuse("passing parameters in `extra`"));
+  handle = function_for(handle, stream_device(out(config).hStream));
   const Launch launch(config, handle);
   const Function& function = launch.function;
   require(stream_device(config->hStream) == function.device, CUDA_ERROR_INVALID_HANDLE);

@@ -8,6 +8,7 @@
 
 #include "dryrun/device.h"
 #include "dryrun/stream.h"
+#include "dryrun/trace.h"
 
 namespace dryrun {
 namespace {
@@ -81,7 +82,10 @@ DRYRUN_API CUresult cuMemAlloc(CUdeviceptr* address, std::size_t size) {
 }
 
 DRYRUN_API CUresult cuMemFree(CUdeviceptr address) {
-  return call([&] { release(Type::Device, address); });
+  return call([&] {
+    release(Type::Device, address);
+    Record().text("event", "free").number("address", static_cast<std::int64_t>(address)).write();
+  });
 }
 
 DRYRUN_API CUresult cuMemHostAlloc(void** address, std::size_t size, unsigned /*flags*/) {

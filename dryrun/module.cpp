@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 #include <fstream>
-#include <functional>
 #include <iterator>
 
 #include "dryrun/device.h"
@@ -11,19 +10,7 @@
 namespace dryrun {
 namespace {
 
-using Modules = Handles<CUmodule, std::map<std::string, CUfunction>>;
-
-Image read_image(const char* data) {
-  if (std::strncmp(data, "\177ELF", 4) == 0) return read_cubin(data, architecture());
-  if (std::strncmp(data, "\x50\xed\x55\xba", 4) == 0) must(refuse("loading a fatbin"));
-  return read_ptx(data, architecture());
-}
-
-void record(const char* event, CUmodule module) {
-  std::vector<std::string> names;
-  for (const auto& [name, function] : Modules::get(module)) names.push_back(name);
-  Record().text("event", event).texts("kernels", names).write();
-}
+using Modules = Handles<CUmodule, Module>;
 
 int optin_limit(const Function& function) {
   return attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN) -
@@ -62,6 +49,33 @@ int dynamic_shared_limit(const Function& function, int mode) {
                                                         : optin_limit(function);
 }
 
+void record(const char* event, const Module& module) {
+  std::vector<std::string> names;
+  for (const auto& [name, function] : module) names.push_back(name);
+  Record().text("event", event).texts("kernels", names).write();
+}
+
+Image read_image(const void* image) {
+  const auto* data = static_cast<const char*>(image);
+  if (std::strncmp(data, "\177ELF", 4) == 0) return read_cubin(data, architecture());
+  if (std::strncmp(data, "\x50\xed\x55\xba", 4) == 0) {
+    return read_image(choose_from_fatbin(data, architecture()).c_str());
+  }
+  return read_ptx(data, architecture());
+}
+
+Module load_on(int device, const Image& image) {
+  Module module;
+  for (const auto& [name, info] : image.kernels) {
+    module[name] = Functions::add({name, info, image.hash, device, default_limit(info)});
+  }
+  return module;
+}
+
+void unload(const Module& module) {
+  for (const auto& [name, function] : module) Functions::remove(function);
+}
+
 bool has_shared_modes() {
   int version = 0;
   must(cuDriverGetVersion(&version));
@@ -72,14 +86,8 @@ DRYRUN_API CUresult cuModuleLoadData(CUmodule* module, const void* data) {
   return call([&] {
     const int device = current_context().device;
     require(module && data);
-    const Image image = read_image(static_cast<const char*>(data));
-    const std::uint64_t hash = std::hash<std::string_view>()(image.bytes);
-    std::map<std::string, CUfunction> functions;
-    for (const auto& [name, info] : image.kernels) {
-      functions[name] = Functions::add({name, info, hash, device, default_limit(info)});
-    }
-    *module = Modules::add(std::move(functions));
-    record("load", *module);
+    *module = Modules::add(load_on(device, read_image(data)));
+    record("load", Modules::get(*module));
   });
 }
 
@@ -96,8 +104,8 @@ DRYRUN_API CUresult cuModuleLoad(CUmodule* module, const char* path) {
 DRYRUN_API CUresult cuModuleUnload(CUmodule module) {
   return call([&] {
     require_started();
-    record("unload", module);
-    for (const auto& [name, function] : Modules::get(module)) Functions::remove(function);
+    record("unload", Modules::get(module));
+    unload(Modules::get(module));
     Modules::remove(module);
   });
 }

@@ -23,6 +23,16 @@ struct Function {
 };
 using Functions = Handles<CUfunction, Function>;
 
+using Module = std::map<std::string, CUfunction>;
+
+Image read_image(const void* image);
+Module load_on(int device, const Image& image);
+void unload(const Module& module);
+void record(const char* event, const Module& module);
+
+// A launch takes a library's kernel in place of a function. This gives the function on `device`.
+CUfunction function_for(CUfunction function_or_kernel, int device);
+
 // The dynamic shared memory that a launch in this mode may ask for.
 int dynamic_shared_limit(const Function& function, int mode);
 

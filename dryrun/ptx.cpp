@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cctype>
 #include <cstdlib>
+#include <optional>
 
 #include "dryrun/call.h"
 #include "dryrun/image.h"
@@ -65,16 +66,23 @@ Dim3 read_dims(Words& words) {
   return dims;
 }
 
-KernelInfo read_entry(Words& words) {
+// Nothing for a declaration.
+std::optional<KernelInfo> read_entry(Words& words) {
   KernelInfo kernel;
   auto& sizes = kernel.param_sizes;
-  for (auto word = words.expect(); word != "{" && word != ";"; word = words.expect()) {
-    if (word == ".param") {
+  for (auto word = words.expect(); word != "{"; word = words.expect()) {
+    if (word == ";") return std::nullopt;
+    if (word == ".pragma") {
+      while (words.expect() != ";") {
+      }
+    } else if (word == ".param") {
       sizes.push_back(0);
     } else if (word == ".reqntid") {
       kernel.required_block = read_dims(words);
     } else if (word == ".reqnctapercluster") {
       kernel.required_cluster = read_dims(words);
+    } else if (word == ".blocksareclusters") {
+      kernel.grid_counts_clusters = true;
     } else if (word == ".maxntid") {
       const Dim3 dims = read_dims(words);
       kernel.max_threads = dims[0] * dims[1] * dims[2];
@@ -93,7 +101,7 @@ KernelInfo read_entry(Words& words) {
 Image read_ptx(std::string_view text, int architecture) {
   Words words(text);
   require(words.next() == ".version", CUDA_ERROR_INVALID_IMAGE);
-  Image image{text, {}};
+  Image image{hash_of(text), {}};
   for (auto word = words.next(); !word.empty(); word = words.next()) {
     if (word == ".target") {
       const std::string_view target = words.expect();
@@ -103,7 +111,7 @@ Image read_ptx(std::string_view text, int architecture) {
               CUDA_ERROR_INVALID_PTX);
     } else if (word == ".entry") {
       const std::string name(words.expect());
-      image.kernels[name] = read_entry(words);
+      if (auto kernel = read_entry(words)) image.kernels[name] = std::move(*kernel);
     }
   }
   return image;

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "dryrun/device.h"
+#include "dryrun/trace.h"
 
 namespace dryrun {
 namespace {
@@ -28,6 +29,7 @@ struct Stream {
 struct Event {
   bool timed;
   std::optional<double> time{};
+  CUstream stream = nullptr;
   std::weak_ptr<Capture> capture{};
 };
 
@@ -141,6 +143,7 @@ DRYRUN_API CUresult cuCtxSynchronize() {
   return call([&] {
     const auto& captures = timeline().captures;
     wait_on_host(captures.empty() ? nullptr : captures[0], CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    Record().text("event", "synchronize").number("device", current_device()).write();
   });
 }
 
@@ -160,6 +163,7 @@ DRYRUN_API CUresult cuEventRecord(CUevent handle, CUstream stream) {
     Event& event = Events::get(handle);
     enqueue(stream, 0);
     event.time = timeline().clock;
+    event.stream = stream;
     event.capture = capture_of(stream);
   });
 }
@@ -184,6 +188,11 @@ DRYRUN_API CUresult cuEventElapsedTime(float* milliseconds, CUevent from, CUeven
 DRYRUN_API CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
   return call([&] {
     enqueue(stream, 0);
+    Record()
+        .text("event", "wait")
+        .number("stream", reinterpret_cast<std::int64_t>(stream))
+        .number("for_stream", reinterpret_cast<std::int64_t>(Events::get(event).stream))
+        .write();
     const auto theirs = Events::get(event).capture.lock();
     const auto ours = capture_of(stream);
     if (!theirs || theirs == ours) return;

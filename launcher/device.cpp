@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "launcher/error.h"
-#include "launcher/text.h"
+#include "signature/text.h"
 
 namespace kernlaunch {
 namespace {
@@ -21,7 +21,8 @@ CUdevice device_handle(int device) {
   return handle;
 }
 
-// Retained once and never released, since modules and other libraries live in it.
+}  // namespace
+
 CUcontext primary_context(int device) {
   static std::mutex mutex;
   static auto& retained = *new std::map<int, CUcontext>;
@@ -32,7 +33,18 @@ CUcontext primary_context(int device) {
   return retained[device] = context;
 }
 
-}  // namespace
+bool is_active(int device) {
+  unsigned flags = 0;
+  int active = 0;
+  check(driver().DevicePrimaryCtxGetState(device_handle(device), &flags, &active),
+        "asking whether a device is in use");
+  return active != 0;
+}
+
+unsigned architecture_of(int device) {
+  return device_attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) * 10 +
+         device_attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+}
 
 int device_count() {
   start_cuda();

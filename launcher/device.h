@@ -12,9 +12,19 @@ namespace kernlaunch {
 
 inline constexpr int kNoDevice = -1;
 
+// A block's shared memory, static and dynamic, unless the kernel's limit is raised.
+inline constexpr int kDefaultSharedLimit = 48 * 1024;
+
 int device_count();
 std::string device_name(int device);
 int device_attribute(int device, CUdevice_attribute attribute);
+unsigned architecture_of(int device);  // 90 for sm_90
+
+// Retained once and never released, since modules and other libraries live in it.
+CUcontext primary_context(int device);
+
+// Whether anything in this process has created the device's primary context.
+bool is_active(int device);
 
 // The device of the calling thread's context, or kNoDevice when it has no usable context.
 inline int context_device() {

@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "launcher/error.h"
-#include "launcher/text.h"
+#include "signature/text.h"
 
 namespace kernlaunch {
 namespace {
@@ -49,6 +49,8 @@ const Driver* open_driver() {
 #define KERNLAUNCH_RESOLVE(name, version, suffix) resolve(library, "cu" #name #suffix, table->name);
   KERNLAUNCH_DRIVER_FUNCTIONS(KERNLAUNCH_RESOLVE)
 #undef KERNLAUNCH_RESOLVE
+  table->KernelGetParamInfo =
+      reinterpret_cast<PFN_cuKernelGetParamInfo_v12040>(dlsym(library, "cuKernelGetParamInfo"));
 
   Dl_info info{};
   if (dladdr(reinterpret_cast<void*>(table->Init), &info)) table->path = info.dli_fname;

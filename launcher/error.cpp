@@ -1,12 +1,12 @@
 #include "launcher/error.h"
 
 #include "launcher/driver.h"
-#include "launcher/text.h"
+#include "signature/text.h"
 
 namespace kernlaunch {
 namespace {
 
-bool ruins_context(CUresult code) {
+bool is_fatal(CUresult code) {
   switch (code) {
     case CUDA_ERROR_CONTAINED:
     case CUDA_ERROR_ILLEGAL_ADDRESS:
@@ -31,15 +31,17 @@ std::string describe(CUresult code, std::string_view detail) {
   const char* wording = nullptr;
   driver().GetErrorString(code, &wording);
   return concat(wording ? wording : "unknown error", " (", code, "): ", detail,
-                ruins_context(code) ? ". An earlier launch may be the cause, and the process "
-                                      "must restart before it can use CUDA again"
-                                    : "");
+                is_fatal(code) ? ". An earlier launch may be the cause, and the process "
+                                 "must restart before it can use CUDA again"
+                               : "");
 }
 
 }  // namespace
 
 DriverError::DriverError(CUresult code, std::string_view detail)
     : std::runtime_error(describe(code, detail)), code_(code), detail_(detail) {}
+
+bool DriverError::ruins_context() const { return is_fatal(code_); }
 
 void throw_driver_error(CUresult code, std::string_view detail) { throw DriverError(code, detail); }
 

@@ -19,6 +19,7 @@ class DriverError : public std::runtime_error {
   DriverError(CUresult code, std::string_view detail);
 
   CUresult code() const { return code_; }
+  bool ruins_context() const;  // only a new process can use CUDA again
   const std::string& detail() const { return detail_; }
 
  private:

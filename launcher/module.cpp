@@ -2,55 +2,26 @@
 
 #include <mutex>
 #include <unordered_map>
-#include <vector>
 
 #include "launcher/device.h"
 #include "launcher/error.h"
-#include "launcher/text.h"
+#include "signature/text.h"
 
 namespace kernlaunch {
 namespace {
 
-constexpr int kDefaultSharedLimit = 48 * 1024;
-
-// Exists only for modules that a graph has captured.
-struct Captured {
-  int graphs = 0;
-  cuuint64_t last_capture = 0;
-  bool unload_requested = false;
-};
-
-// The mutex protects every container, and is never held across a driver call.
+// The mutex protects the maps, and is never held across a driver call.
 struct Registry {
   std::mutex mutex;
-  std::unordered_map<CUfunction, CUmodule> module_of;
   std::unordered_map<CUmodule, CUfunction> function_of;
-  std::unordered_map<CUmodule, Captured> captured;
-  std::vector<CUmodule> abandoned;  // by their last graph
+  std::unordered_map<CUfunction, CUmodule> module_of;
+  // Only for modules that a graph has captured, and until they are asked to unload.
+  std::unordered_map<CUmodule, std::shared_ptr<Resource>> captured;
 };
 
 Registry& registry() {
-  static auto& instance = *new Registry;  // The driver may destroy graphs during exit.
+  static auto& instance = *new Registry;  // Finalisers unload modules until the process ends.
   return instance;
-}
-
-// Runs on a driver thread, where CUDA calls are forbidden, so the next load or unload finishes up.
-void CUDA_CB graph_destroyed(void* handle) {
-  Registry& all = registry();
-  const std::lock_guard lock(all.mutex);
-  const auto entry = all.captured.find(static_cast<CUmodule>(handle));
-  if (--entry->second.graphs > 0) return;
-  if (entry->second.unload_requested) all.abandoned.push_back(entry->first);
-  all.captured.erase(entry);
-}
-
-void unload_abandoned() {
-  std::vector<CUmodule> modules;
-  {
-    const std::lock_guard lock(registry().mutex);
-    modules.swap(registry().abandoned);
-  }
-  for (CUmodule module : modules) driver().ModuleUnload(module);  // Nobody is left to tell.
 }
 
 int function_attribute(CUfunction function, CUfunction_attribute attribute) {
@@ -84,7 +55,7 @@ void allow_shared_memory(CUfunction function, SharedMemoryRequest shared, int de
 
 LoadedKernel load_kernel(const std::string& name, const void* image, SharedMemoryRequest shared,
                          int device) {
-  unload_abandoned();
+  release_idle();
   LoadedKernel kernel;
   try {
     check(driver().ModuleLoadData(&kernel.module, image), "loading its image");
@@ -106,52 +77,28 @@ LoadedKernel load_kernel(const std::string& name, const void* image, SharedMemor
 }
 
 void unload_module(CUmodule module) {
-  unload_abandoned();
-  {
-    Registry& all = registry();
-    const std::lock_guard lock(all.mutex);
-    if (const auto known = all.function_of.extract(module)) all.module_of.erase(known.mapped());
-    if (const auto entry = all.captured.find(module); entry != all.captured.end()) {
-      entry->second.unload_requested = true;
-      return;
-    }
-  }
+  Registry& all = registry();
+  std::unique_lock lock(all.mutex);
+  if (const auto known = all.function_of.extract(module)) all.module_of.erase(known.mapped());
+  const bool captured = all.captured.erase(module);
+  lock.unlock();
+  release_idle();
+  if (captured) return;
   const CUresult result = driver().ModuleUnload(module);
   if (result != CUDA_ERROR_DEINITIALIZED) check(result, "unloading a module");
 }
 
-void keep_for_capture(CUfunction function, CUstream stream) {
-  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  cuuint64_t capture = 0;
-  CUgraph graph = nullptr;
-  // A stream that this call refuses fails the launch too, which reports it.
-  if (driver().StreamGetCaptureInfo(stream, &status, &capture, &graph, nullptr, nullptr) ||
-      status != CU_STREAM_CAPTURE_STATUS_ACTIVE) {
-    return;
-  }
-
-  CUmodule module = nullptr;
-  {
-    Registry& all = registry();
-    const std::lock_guard lock(all.mutex);
-    const auto known = all.module_of.find(function);
-    if (known == all.module_of.end()) return;
-    module = known->second;
-    Captured& entry = all.captured[module];
-    if (entry.graphs > 0 && entry.last_capture == capture) return;
-    entry.last_capture = capture;
-    ++entry.graphs;
-  }
-  CUuserObject owner = nullptr;
-  CUresult result = driver().UserObjectCreate(&owner, module, graph_destroyed, 1,
-                                              CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
-  if (result == CUDA_SUCCESS) {
-    result = driver().GraphRetainUserObject(graph, owner, 1, CU_GRAPH_USER_OBJECT_MOVE);
-    if (result != CUDA_SUCCESS) driver().UserObjectRelease(owner, 1);
-  } else {
-    graph_destroyed(module);
-  }
-  check(result, "tying its module to the graph");
+void keep_for_capture(CUfunction function, const Capture& capture) {
+  Registry& all = registry();
+  std::unique_lock lock(all.mutex);
+  const auto known = all.module_of.find(function);
+  if (known == all.module_of.end()) return;
+  std::shared_ptr<Resource>& kept = all.captured[known->second];
+  if (!kept)
+    kept = std::make_shared<Resource>([module = known->second] { driver().ModuleUnload(module); });
+  const std::shared_ptr<Resource> resource = kept;
+  lock.unlock();
+  resource->use(capture);
 }
 
 void allow_large_clusters(CUfunction function) {

@@ -1,9 +1,9 @@
-// Loaded kernels, and how long they stay loaded.
+// Kernels loaded into one context, for Triton, which keeps the handles and says when to unload.
 #pragma once
 
 #include <string>
 
-#include "launcher/driver.h"
+#include "launcher/lifetime.h"
 
 namespace kernlaunch {
 
@@ -28,8 +28,8 @@ LoadedKernel load_kernel(const std::string& name, const void* image, SharedMemor
 // Unloads the module now or, if graphs have captured its kernel, once they are all gone.
 void unload_module(CUmodule module);
 
-// If `stream` is being captured, keeps the function's module loaded for as long as the graph lives.
-void keep_for_capture(CUfunction function, CUstream stream);
+// Keeps the function's module loaded for as long as the capture's graph lives.
+void keep_for_capture(CUfunction function, const Capture& capture);
 
 // Allows clusters of more than eight blocks.
 void allow_large_clusters(CUfunction function);

@@ -1,8 +1,9 @@
-// The one launch path: an immutable plan per kernel, and a frame per call.
+// The one launch path: what is fixed for a kernel is worked out once, and each call fills a frame.
 #pragma once
 
 #include <array>
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "launcher/driver.h"
@@ -18,6 +19,34 @@ static_assert(std::endian::native == std::endian::little,
 using Word = std::uint64_t;
 using Frame = StackBuffer<Word, 256, alignof(CUtensorMap)>;
 
+// What the driver is given: the address of each parameter's value.
+using ParamPointers = StackBuffer<void*, 256>;
+
+// Where each parameter's value goes in a frame. The driver decides where it goes on the device.
+class FrameLayout {
+ public:
+  // Throws std::invalid_argument when the parameters exceed kMaxParamBytes.
+  explicit FrameLayout(Signature signature);
+
+  const Signature& signature() const { return signature_; }
+  std::size_t frame_words() const { return frame_words_; }
+  std::size_t word_of(std::size_t param) const { return words_[param]; }
+
+  void** point_into(Word* frame, ParamPointers& pointers) const {
+    const std::size_t count = words_.size();
+    pointers.reserve(count, 0);
+    void** __restrict out = pointers.data();
+    const std::size_t* __restrict words = words_.data();
+    for (std::size_t i = 0; i < count; ++i) out[i] = frame + words[i];
+    return out;
+  }
+
+ private:
+  Signature signature_;
+  std::vector<std::size_t> words_;
+  std::size_t frame_words_ = 0;
+};
+
 // In blocks. Wider than the driver's, so that too large a grid is reported and not wrapped.
 struct Grid {
   std::int64_t x = 1;
@@ -25,46 +54,40 @@ struct Grid {
   std::int64_t z = 1;
 };
 
+inline constexpr unsigned kMaxPortableCluster = 8;
+
 struct LaunchOptions {
-  unsigned threads = 1;
+  Dim3 block{1, 1, 1};
   unsigned shared_bytes = 0;
-  unsigned cluster = 1;  // blocks along x
+  Dim3 cluster{};  // zeros for none
+  bool spread_clusters = false;
   bool cooperative = false;
   bool programmatic = false;  // programmatic dependent launch
   bool oversized_shared = false;
-  bool unloadable = false;  // the module may be unloaded while a graph still needs it
 
   bool operator==(const LaunchOptions&) const = default;
 };
 
+// Immutable, and built without allocating.
 class LaunchPlan {
  public:
-  // The driver's limit on the parameters of one kernel.
-  static constexpr std::size_t kMaxParamBytes = 32764;
+  explicit LaunchPlan(const LaunchOptions& options);
 
-  // Throws std::invalid_argument when the parameters exceed kMaxParamBytes.
-  LaunchPlan(Signature signature, const LaunchOptions& options);
-
-  const Signature& signature() const { return signature_; }
   const LaunchOptions& options() const { return options_; }
-  std::size_t frame_words() const { return frame_words_; }
 
-  // Where a parameter's value goes in the frame. The driver decides where it goes on the device.
-  std::size_t word_of(std::size_t param) const { return words_[param]; }
-
-  // Needs a current context, and may block on a full queue. Throws DriverError.
-  void launch(CUfunction function, const Grid& grid, CUstream stream, Word* frame) const;
+  // May block on a full queue. Throws DriverError.
+  void launch(CUfunction function, const Grid& grid, CUstream stream, void** params) const;
 
  private:
   CUlaunchAttributeValue& add_attribute(CUlaunchAttributeID id);
   [[noreturn, gnu::cold]] void explain_failure(CUresult result, const Grid& grid) const;
 
-  Signature signature_;
   LaunchOptions options_;
-  std::vector<std::size_t> words_;
-  std::size_t frame_words_ = 0;
   unsigned attribute_count_ = 0;
-  std::array<CUlaunchAttribute, 5> attributes_{};
+  std::array<CUlaunchAttribute, 5> attributes_;
 };
+
+// "(8, 1, 1)", for messages.
+std::string to_string(const Dim3& dims);
 
 }  // namespace kernlaunch

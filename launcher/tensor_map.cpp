@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "launcher/error.h"
-#include "launcher/text.h"
+#include "signature/text.h"
 
 namespace kernlaunch {
 namespace {
@@ -33,6 +33,11 @@ Extents byte_strides(const TensorMapFormat& format, const GlobalTensor& tensor) 
     }
   }
   return bytes;
+}
+
+// The driver need not write every byte. In halves, or GCC picks a slow string instruction.
+void clear(CUtensorMap& map) {
+  for (cuuint64_t* half : {map.opaque, map.opaque + 8}) std::fill_n(half, 8, 0);
 }
 
 CUtensorMapFloatOOBfill fill_of(const GlobalTensor& tensor) {
@@ -95,7 +100,7 @@ std::string broken_box_rule(const TensorMapFormat& format, unsigned rank) {
 
 void encode_tiled(CUtensorMap& map, const TensorMapFormat& format, const GlobalTensor& tensor) {
   static constexpr std::array<cuuint32_t, kMaxDescriptorRank> kUnitStrides{1, 1, 1, 1, 1};
-  map = {};
+  clear(map);
   const CUresult result = driver().TensorMapEncodeTiled(
       &map, format.type, tensor.rank, reinterpret_cast<void*>(tensor.address),
       innermost_first<cuuint64_t>(tensor.shape, tensor.rank).data(),
@@ -110,7 +115,7 @@ void encode_im2col(CUtensorMap& map, const TensorMapFormat& format, const Global
                    const Im2colWindow& window) {
   const unsigned spatial = std::max(tensor.rank, 2U) - 2;
   const auto box = innermost_first<cuuint32_t>(format.box, 2);
-  map = {};
+  clear(map);
   const CUresult result = driver().TensorMapEncodeIm2col(
       &map, format.type, tensor.rank, reinterpret_cast<void*>(tensor.address),
       innermost_first<cuuint64_t>(tensor.shape, tensor.rank).data(),

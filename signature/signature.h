@@ -1,7 +1,9 @@
 // What a kernel takes, as the driver sees it: a flat list of sized parameters.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -23,25 +25,68 @@ enum class Kind : std::uint8_t {
   Float32,
   Float64,
   TensorMap,
+  // These leave the size open.
+  Integer,  // of either sign
+  Struct,   // or an array or a vector, by value
+  IntegerOrPointer,
+  Unknown,
 };
 
-struct Param {
-  Kind kind;
-  std::uint32_t size;
-  std::uint32_t align;
+inline bool is_float(Kind kind) { return kind >= Kind::Float16 && kind <= Kind::Float64; }
+inline bool is_signed(Kind kind) { return kind >= Kind::Int8 && kind <= Kind::Int64; }
+inline bool is_unsigned(Kind kind) { return kind >= Kind::UInt8 && kind <= Kind::UInt64; }
+inline bool is_integer(Kind kind) {
+  return kind == Kind::Bool || is_signed(kind) || is_unsigned(kind) || kind == Kind::Integer;
+}
 
+// The driver's limit on the parameters of one kernel.
+inline constexpr std::size_t kMaxParamBytes = 32764;
+
+struct Param {
+  Kind kind = Kind::Unknown;
+  std::uint32_t size = 0;
+  std::optional<std::uint32_t> align{};
+  std::optional<std::uint32_t> offset{};  // which depends on the architecture
+
+  // For a kind that has one size.
   static Param of(Kind kind);
+};
+
+using Dim3 = std::array<std::uint32_t, 3>;
+
+inline std::uint64_t volume(const Dim3& dims) { return std::uint64_t{dims[0]} * dims[1] * dims[2]; }
+
+// What a kernel was compiled to assume about its launches.
+struct Bounds {
+  std::optional<std::uint32_t> max_threads;
+  std::optional<Dim3> required_block;
+  std::optional<Dim3> required_cluster;
+  std::optional<std::uint32_t> max_cluster_blocks;
+  bool needs_cluster = false;
+  bool grid_counts_clusters = false;
+
+  bool operator==(const Bounds&) const = default;
 };
 
 struct Signature {
   std::vector<Param> params;
+  Bounds bounds{};
 
   void append(Kind kind, std::size_t count = 1) {
     params.insert(params.end(), count, Param::of(kind));
   }
 };
 
-// The name that error messages use, such as "int32".
+bool same_sizes(const Signature& a, const Signature& b);
+
+// The name that error messages use, such as "int32" or "a pointer".
 std::string_view name_of(Kind kind);
+
+// The name that programs see, such as "int32" or "pointer". Empty where the kind is not known.
+std::string_view label_of(Kind kind);
+
+// The more exact of two kinds that describe one parameter, or nothing if they contradict each
+// other.
+std::optional<Kind> narrow(Kind a, Kind b);
 
 }  // namespace kernlaunch

@@ -6,6 +6,8 @@
 #include <string>
 #include <utility>
 
+#include "signature/text.h"
+
 namespace kernlaunch {
 namespace {
 
@@ -40,6 +42,20 @@ unsigned descriptor_rank(std::string_view text) {
   return rank;
 }
 
+Kind stated_kind(const std::string& type, const Param& param) {
+  Param stated{Kind::Struct, param.size};
+  if (type != concat("bytes[", param.size, ']')) {
+    const TritonType parsed = type.starts_with("bytes[") ? TritonType{} : parse_triton_type(type);
+    stated = parsed.form == TritonType::Form::Value ? Param::of(parsed.kind) : Param{};
+  }
+  const std::optional<Kind> kind = narrow(param.kind, stated.kind);
+  if (stated.size != param.size || !kind) {
+    refuse(type,
+           concat("and in the image it has ", param.size, " bytes and is ", name_of(param.kind)));
+  }
+  return *kind;
+}
+
 void append_extents(Signature& signature, unsigned rank) {
   signature.append(Kind::Int32, rank);
   signature.append(Kind::Int64, rank);
@@ -58,6 +74,27 @@ TritonType parse_triton_type(std::string_view text) {
     return {.form = Form::Descriptor, .rank = descriptor_rank(text)};
   }
   refuse(text, "which cannot be passed to a kernel");
+}
+
+Signature with_stated_types(Signature signature, std::string_view text) {
+  std::vector<std::string> types;
+  std::istringstream stream{std::string(text)};
+  for (std::string type; std::getline(stream >> std::ws, type, ',');) {
+    types.push_back(type.substr(0, type.find_last_not_of(" \t\r\n") + 1));
+  }
+  if (types.size() != signature.params.size()) {
+    throw std::invalid_argument(concat("the signature lists ", types.size(),
+                                       " parameters, and the image has ", signature.params.size()));
+  }
+  for (std::size_t i = 0; i < types.size(); ++i) {
+    Param& param = signature.params[i];
+    try {
+      if (types[i] != "_") param.kind = stated_kind(types[i], param);
+    } catch (const std::invalid_argument& error) {
+      throw std::invalid_argument(concat("the signature's parameter ", i, ' ', error.what()));
+    }
+  }
+  return signature;
 }
 
 void append_encoded_descriptor(Signature& signature, unsigned rank) {

@@ -21,6 +21,11 @@ struct TritonType {
 // Throws std::invalid_argument for anything else.
 TritonType parse_triton_type(std::string_view text);
 
+// `signature` with the kinds that `text` states: Triton types such as "*fp32, i32", "bytes[N]" for
+// a struct, and "_" to leave a parameter as it is. Throws std::invalid_argument if they contradict
+// it.
+Signature with_stated_types(Signature signature, std::string_view text);
+
 // A descriptor that the compiler lowered to TMA: tensor map, shape, strides.
 void append_encoded_descriptor(Signature& signature, unsigned rank);
 

@@ -10,7 +10,6 @@ import torch
 import triton
 
 import kernlaunch
-from kernlaunch import dryrun
 from scenarios import load
 from scenarios.arguments import store_integers
 from scenarios.calls import store_three
@@ -21,9 +20,7 @@ scenarios = load()
 
 
 @pytest.fixture(autouse=True)
-def on_a_gpu():
-    if dryrun.is_loaded() or not torch.cuda.is_available():
-        pytest.skip("needs a GPU")
+def switched_on(gpu):
     kernlaunch.install()
     yield
     kernlaunch.uninstall()

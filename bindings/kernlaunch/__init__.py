@@ -5,15 +5,70 @@ Importing this package changes nothing and does not start CUDA.
 
 from __future__ import annotations
 
-from kernlaunch._errors import FallbackError, VerificationError
+from kernlaunch._errors import (
+    DeviceLostError,
+    DriverError,
+    FallbackError,
+    ImageError,
+    VerificationError,
+)
 from kernlaunch._switch import install, is_active, uninstall
+
+__version__ = "0.1.0"
+
+# Imported at first use, since KERNLAUNCH=1 imports this file into every interpreter.
+_LAZY = {
+    "_images": ["Param", "Signature", "signatures"],
+    "_memory": ["Buffer", "Stream", "set_device", "synchronize"],
+    "_modules": ["Kernel", "Module", "load"],
+    "_tensor_map": ["TensorMap"],
+    "_triton_cubin": ["TritonKernel", "load_triton"],
+}
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from kernlaunch._images import Param, Signature, signatures
+    from kernlaunch._memory import Buffer, Stream, set_device, synchronize
+    from kernlaunch._modules import Kernel, Module, load
     from kernlaunch._native import KernelStats
+    from kernlaunch._tensor_map import TensorMap
+    from kernlaunch._triton_cubin import TritonKernel, load_triton
+else:
 
-__all__ = ["FallbackError", "VerificationError", "install", "is_active", "stats", "uninstall"]
-__version__ = "0.1.0"
+    def __getattr__(name: str) -> object:
+        from importlib import import_module
+
+        for module, names in _LAZY.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f"kernlaunch.{module}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'kernlaunch' has no attribute {name!r}")
+
+
+__all__ = [
+    "Buffer",
+    "DeviceLostError",
+    "DriverError",
+    "FallbackError",
+    "ImageError",
+    "Kernel",
+    "Module",
+    "Param",
+    "Signature",
+    "Stream",
+    "TensorMap",
+    "TritonKernel",
+    "VerificationError",
+    "install",
+    "is_active",
+    "load",
+    "load_triton",
+    "set_device",
+    "signatures",
+    "stats",
+    "synchronize",
+    "uninstall",
+]
 
 
 def stats() -> dict[str, KernelStats]:

@@ -1,8 +1,23 @@
 #include "bindings/native/errors.h"
 
 #include "launcher/error.h"
+#include "signature/image.h"
 
 namespace kernlaunch {
+namespace {
+
+void set_error_of_ours(const char* name, const std::string& message, std::optional<int> code = {}) {
+  const nb::object module = nb::steal(PyImport_ImportModule("kernlaunch._errors"));
+  const nb::object text =
+      nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "replace"));
+  if (!module || !text) return;
+  const nb::object error = nb::steal(PyObject_CallMethod(module.ptr(), name, "O", text.ptr()));
+  if (!error || (code && PyObject_SetAttrString(error.ptr(), "code", nb::int_(*code).ptr())))
+    return;
+  PyErr_SetObject(error.type().ptr(), error.ptr());
+}
+
+}  // namespace
 
 void rethrow_about(const std::string& subject) {
   try {
@@ -12,7 +27,7 @@ void rethrow_about(const std::string& subject) {
   } catch (const DriverError& error) {
     throw DriverError(error.code(), subject + error.detail());
   } catch (const std::invalid_argument& error) {
-    throw InputError(PyExc_RuntimeError, subject + error.what());
+    throw InputError(PyExc_ValueError, subject + error.what());
   } catch (const nb::python_error& error) {
     // The user's own exception keeps its type and its arguments.
     const std::string note =
@@ -24,7 +39,7 @@ void rethrow_about(const std::string& subject) {
   }
 }
 
-void set_python_error() {
+void set_python_error(const char* driver_prefix) {
   try {
     throw;
   } catch (nb::python_error& error) {
@@ -35,8 +50,14 @@ void set_python_error() {
     if (error.cause) PyException_SetCause(exception.ptr(), Py_NewRef(error.cause.ptr()));
     PyErr_SetObject(error.type, exception.ptr());
   } catch (const DriverError& error) {
-    // Programs tell driver failures apart by this prefix and the driver's wording after it.
-    PyErr_Format(PyExc_RuntimeError, "Triton Error [CUDA]: %s", error.what());
+    set_error_of_ours(error.ruins_context() ? "DeviceLostError" : "DriverError",
+                      concat(driver_prefix, error.what()), error.code());
+  } catch (const ImageError& error) {
+    set_error_of_ours("ImageError", error.what());
+  } catch (const std::invalid_argument& error) {
+    PyErr_Format(PyExc_ValueError, "%s", error.what());
+  } catch (const std::out_of_range& error) {
+    PyErr_Format(PyExc_KeyError, "%s", error.what());
   } catch (const std::bad_alloc&) {
     PyErr_NoMemory();
   } catch (const nb::cast_error&) {

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "bindings/native/python.h"
-#include "launcher/text.h"
+#include "signature/text.h"
 
 namespace kernlaunch {
 
@@ -37,16 +37,20 @@ auto about(const char* subject, Body body) {
   }
 }
 
+// Programs tell Triton's driver failures apart by this prefix, and the driver's wording after it.
+inline constexpr const char* kTritonPrefix = "Triton Error [CUDA]: ";
+
 // In a catch block: sets the Python error that stands for the exception.
-[[gnu::cold]] void set_python_error();
+[[gnu::cold]] void set_python_error(const char* driver_prefix = "");
 
 // Runs the body of a function that CPython calls.
 template <typename Body>
-[[gnu::always_inline]] inline PyObject* guarded(Body body) {
+[[gnu::always_inline]] inline PyObject* guarded(Body body,
+                                                const char* driver_prefix = kTritonPrefix) {
   try {
     return body().release().ptr();
   } catch (const std::exception&) {
-    set_python_error();
+    set_python_error(driver_prefix);
     return nullptr;
   }
 }

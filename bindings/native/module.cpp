@@ -2,6 +2,7 @@
 #include "bindings/native/dispatch/entry.h"
 #include "bindings/native/driver_calls.h"
 #include "bindings/native/errors.h"
+#include "bindings/native/standalone/bindings.h"
 #include "bindings/native/torch_route.h"
 #include "bindings/native/triton/host.h"
 #include "bindings/native/triton/launcher_object.h"
@@ -15,7 +16,9 @@ NB_MODULE(_native, module) {
   nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
     try {
       std::rethrow_exception(thrown);
-    } catch (const std::runtime_error&) {
+    } catch (const nb::builtin_exception&) {
+      throw;
+    } catch (const std::exception&) {
       set_python_error();
     }
   });
@@ -34,6 +37,9 @@ NB_MODULE(_native, module) {
   bind_counters(module);
   bind_dispatch(module);
   bind_driver_calls(module);
+  bind_images(module);
+  bind_kernels(module);
   bind_launcher(module);
+  bind_memory(module);
   bind_tensor_maps(module);
 }

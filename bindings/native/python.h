@@ -19,7 +19,8 @@ using Objects = std::span<PyObject* const>;
 // clang-format off
 #define KERNLAUNCH_NAMES(X) \
   X(__getattribute__) \
-  X(__getitem__) X(_active) X(_allocator) X(_init_handles) X(_kernlaunch) X(_run) X(active) \
+  X(__getitem__) X(__cuda_array_interface__) X(__cuda_stream__) X(__dlpack__) \
+  X(__dlpack_device__) X(__torch_function__) X(_initialized) X(cuda) X(cuda_stream) X(data) X(ptr) X(torch) X(_active) X(_allocator) X(_init_handles) X(_kernlaunch) X(_run) X(active) \
   X(add_stages_inspection_hook) X(all_kwargs) X(arg_names) X(base) X(best_config) X(block_shape) \
   X(cache) X(cache_key) X(calls) X(compilation) X(compute_cache_key) X(configs) X(data_ptr) \
   X(debug) X(device_caches) X(driver) X(dtype) X(element_strides) X(fn) \

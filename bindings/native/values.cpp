@@ -20,6 +20,8 @@ Word read_address(PyObject* number) {
   return address;
 }
 
+}  // namespace
+
 Word call_data_ptr(PyObject* object) {
   const nb::object result = nb::steal(PyObject_CallMethodNoArgs(object, names.data_ptr));
   if (!result) {
@@ -39,17 +41,16 @@ Word call_data_ptr(PyObject* object) {
   return read_address(result.ptr());
 }
 
-[[noreturn]] void refuse_unreachable(Word address, int device) {
+Word reachable_address(Word address, int device, const char* hint) {
+  if (!address) return 0;
+  if (const auto reachable = device_address(address)) return *reachable;
   if (const int owner = owning_device(address); owner != kNoDevice && owner != device) {
     refuse(PyExc_ValueError, "is on cuda:", owner, ", which the current device, cuda:", device,
            ", cannot access");
   }
-  refuse(PyExc_ValueError,
-         "points to pageable or freed memory, and cannot be accessed from Triton "
-         "(cpu tensor?)");
+  refuse(PyExc_ValueError, "points to pageable or freed memory, and cannot be accessed from ",
+         hint);
 }
-
-}  // namespace
 
 Word convert_integer(Kind kind, PyObject* object) {
   if (!PyIndex_Check(object)) refuse_type(kind, object, "an int");
@@ -63,8 +64,7 @@ Word convert_integer(Kind kind, PyObject* object) {
   // What is left above the sign bit: 0 or -1 for a value that fits as signed, 1 for the upper half
   // of the unsigned range.
   const std::int64_t rest = value >> (Param::of(kind).size * 8 - 1);
-  const bool is_signed = kind >= Kind::Int8 && kind <= Kind::Int64;
-  if (overflow || rest < -1 || rest > (is_signed ? 0 : 1)) refuse_range(kind, number.ptr());
+  if (overflow || rest < -1 || rest > (is_signed(kind) ? 0 : 1)) refuse_range(kind, number.ptr());
   return value;
 }
 
@@ -90,10 +90,7 @@ Word convert_float(Kind kind, PyObject* object) {
 Word convert_pointer(PyObject* object, int device) {
   if (object == Py_None) return 0;
   if (PyLong_Check(object)) return read_address(object);
-  const Word address = call_data_ptr(object);
-  if (!address) return 0;
-  if (const auto reachable = device_address(address)) return *reachable;
-  refuse_unreachable(address, device);
+  return reachable_address(call_data_ptr(object), device, "Triton (cpu tensor?)");
 }
 
 Word convert_handle(PyObject* object) {

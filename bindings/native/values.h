@@ -18,9 +18,14 @@ Word convert_float(Kind kind, PyObject* object);
 // Takes None, an address, or anything with data_ptr() whose memory the current context can reach.
 [[gnu::noinline]] Word convert_pointer(PyObject* object, int device);
 
-Word convert_handle(PyObject* object);
+// The address that data_ptr() gives.
+Word call_data_ptr(PyObject* object);
 
-inline bool is_float(Kind kind) { return kind >= Kind::Float16 && kind <= Kind::Float64; }
+// The address by which the current context, on `device`, reaches memory that must be reachable.
+// `hint` ends the message for pageable memory.
+Word reachable_address(Word address, int device, const char* hint);
+
+Word convert_handle(PyObject* object);
 
 inline Word read_int32(PyObject* object) {
   std::int64_t value = 0;

@@ -46,7 +46,7 @@ TEST(LaunchPlan, TensorMapsAreAlignedInFramesOfAnySize) {
   for (const std::size_t before : {1, 17, 300, 3000}) {
     Signature signature = repeated(Kind::Int8, before);
     signature.append(Kind::TensorMap);
-    const LaunchPlan plan(signature, {});
+    const FrameLayout plan(signature);
     Frame frame(plan.frame_words());
     EXPECT_EQ(reinterpret_cast<std::uintptr_t>(&frame[plan.word_of(before)]) % 128, 0U);
     EXPECT_EQ(plan.frame_words(), plan.word_of(before) + 16);
@@ -54,16 +54,18 @@ TEST(LaunchPlan, TensorMapsAreAlignedInFramesOfAnySize) {
 }
 
 TEST(LaunchPlan, RefusesMoreBytesThanTheDriverTakes) {
-  EXPECT_NO_THROW(LaunchPlan(repeated(Kind::Int32, 8191), {}));
-  EXPECT_THROW(LaunchPlan(repeated(Kind::Int32, 8192), {}), std::invalid_argument);
+  EXPECT_NO_THROW(FrameLayout(repeated(Kind::Int32, 8191)));
+  EXPECT_THROW(FrameLayout(repeated(Kind::Int32, 8192)), std::invalid_argument);
 }
 
 TEST(LaunchPlan, WarmLaunchAllocatesNothing) {
   CUfunction function = load_empty_kernel().function;
   for (const std::size_t count : {0, 58, 4000, 32764}) {
-    const LaunchPlan plan(repeated(Kind::Int8, count), {});
+    const FrameLayout layout(repeated(Kind::Int8, count));
     const auto launch = [&] {
-      plan.launch(function, {}, nullptr, Frame(plan.frame_words()).data());
+      Frame frame(layout.frame_words());
+      ParamPointers params;
+      LaunchPlan({}).launch(function, {}, nullptr, layout.point_into(frame.data(), params));
     };
     launch();
     kernlaunchDryRunSetInstant(1);
@@ -76,7 +78,7 @@ TEST(LaunchPlan, WarmLaunchAllocatesNothing) {
 }
 
 TEST(LaunchPlan, LargeSharedMemoryNeedsAKernelLoadedForIt) {
-  const LaunchPlan plan({}, {.threads = 32, .shared_bytes = 100'000});
+  const LaunchPlan plan({.shared_bytes = 100'000});
   EXPECT_THAT([&] { plan.launch(load_empty_kernel().function, {}, nullptr, nullptr); },
               ThrowsMessage<DriverError>(HasSubstr("100000 bytes of shared memory")));
   EXPECT_NO_THROW(plan.launch(load_empty_kernel(100'000).function, {}, nullptr, nullptr));
@@ -85,7 +87,7 @@ TEST(LaunchPlan, LargeSharedMemoryNeedsAKernelLoadedForIt) {
 TEST(LaunchPlan, UnloadedKernelIsAnError) {
   const LoadedKernel kernel = load_empty_kernel();
   unload_module(kernel.module);
-  EXPECT_THAT([&] { LaunchPlan({}, {}).launch(kernel.function, {}, nullptr, nullptr); },
+  EXPECT_THAT([&] { LaunchPlan({}).launch(kernel.function, {}, nullptr, nullptr); },
               ThrowsMessage<DriverError>(HasSubstr("must both be live")));
 }
 

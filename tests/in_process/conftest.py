@@ -17,8 +17,11 @@ class Driver:
         self._trace = trace
         trace.seek(0, os.SEEK_END)
 
+    def all(self):
+        return list(map(json.loads, self._trace))
+
     def events(self, kind):
-        return [event for event in map(json.loads, self._trace) if event["event"] == kind]
+        return [event for event in self.all() if event["event"] == kind]
 
     def launches(self):
         launches = self.events("launch")

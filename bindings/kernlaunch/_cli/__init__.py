@@ -1,18 +1,27 @@
 """The `kernlaunch` command."""
 
 import argparse
+import os
 
 from kernlaunch import __version__
-from kernlaunch._cli import doctor, run
+from kernlaunch._cli import doctor, inspection, run
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(
-        prog="kernlaunch", description="A precompiled CUDA kernel launcher for JIT compilers."
+        prog="kernlaunch",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        description="A precompiled CUDA kernel launcher for JIT compilers.",
     )
     parser.add_argument("--version", action="version", version=f"kernlaunch {__version__}")
+    parser.add_argument(
+        "--cmake-dir",
+        action="version",
+        version=os.path.join(os.path.dirname(os.path.dirname(__file__)), "lib/cmake/kernlaunch"),
+        help="print the value of kernlaunch_DIR that finds the C library, and exit",
+    )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (run, doctor):
+    for command in (run, doctor, inspection):
         command.register(commands)
     arguments = parser.parse_args()
     status: int = arguments.main(arguments)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
-from kernlaunch import _native
+from kernlaunch import DriverError, _native
 from kernlaunch._triton import generic, stock
 
 # CUdevice_attribute values.
@@ -27,6 +28,23 @@ def stock_helper() -> Any:
     return instance if hasattr(instance, "load_binary") else None
 
 
+def _capability(device: int, /) -> tuple[int, ...]:
+    return tuple(_native.device_attribute(device, which) for which in _CAPABILITY)
+
+
+def _as_triton(function: Callable[..., Any]) -> Any:
+    """Programs tell Triton's driver failures apart by the start of the message."""
+
+    def call(*args: Any) -> Any:
+        try:
+            return function(*args)
+        except DriverError as error:
+            error.args = (f"Triton Error [CUDA]: {error}",)
+            raise
+
+    return call
+
+
 def _fill_im2col_with_box(*args: Any) -> _native.TensorMap:
     *tensor, lower, upper, channels, pixels, element_strides = args
     tensor[4] = (pixels, channels)
@@ -35,11 +53,11 @@ def _fill_im2col_with_box(*args: Any) -> _native.TensorMap:
 
 def _low_level_functions() -> dict[str, Any]:
     if not stock.RELEASE.generic_launch:
-        return {"fill_tma_descriptor": _native.fill_tiled}
+        return {"fill_tma_descriptor": _as_triton(_native.fill_tiled)}
     im2col = _fill_im2col_with_box if stock.RELEASE.im2col_takes_box else _native.fill_im2col
     return {
-        "fill_tma_descriptor_tiled": _native.fill_tiled,
-        "fill_tma_descriptor_im2col": im2col,
+        "fill_tma_descriptor_tiled": _as_triton(_native.fill_tiled),
+        "fill_tma_descriptor_im2col": _as_triton(im2col),
         "build_signature_metadata": generic.build_signature_metadata,
         "launch": generic.launch,
     }
@@ -60,12 +78,14 @@ class CudaUtils:
         for name, function in _low_level_functions().items():
             setattr(self, name, getattr(helper, name, function))
 
-    unload_module = staticmethod(_native.unload_module)
-    set_current_device = staticmethod(_native.use_device)
-    is_stream_capturing = staticmethod(_native.is_capturing)
-    cuOccupancyMaxActiveClusters = staticmethod(_native.max_active_clusters)
+    get_device_capability = staticmethod(_as_triton(_capability))
+    unload_module = staticmethod(_as_triton(_native.unload_module))
+    set_current_device = staticmethod(_as_triton(_native.use_device))
+    is_stream_capturing = staticmethod(_as_triton(_native.is_capturing))
+    cuOccupancyMaxActiveClusters = staticmethod(_as_triton(_native.max_active_clusters))
 
     @staticmethod
+    @_as_triton
     def load_binary(
         name: str, image: bytes | str, shared: int, device: int, /
     ) -> tuple[int, int, int, int, int]:
@@ -76,26 +96,26 @@ class CudaUtils:
         return module, function, registers, local_bytes // 4, max_threads
 
     @staticmethod
-    def get_device_capability(device: int, /) -> tuple[int, ...]:
-        return tuple(_native.device_attribute(device, which) for which in _CAPABILITY)
-
-    @staticmethod
+    @_as_triton
     def get_device_properties(device: int, /) -> dict[str, int]:
         wanted = dict(_PROPERTIES)
-        if stock.RELEASE.oversized_shared and CudaUtils.get_device_capability(device) == (10, 7):
+        if stock.RELEASE.oversized_shared and _capability(device) == (10, 7):
             wanted["max_shared_mem"] = _OVERSIZED_SHARED
         return {name: _native.device_attribute(device, which) for name, which in wanted.items()}
 
     @staticmethod
+    @_as_triton
     def get_current_device() -> int:
         return _native.ensure_context(0)
 
     @staticmethod
+    @_as_triton
     def get_default_stream(device: int, /) -> int:
         _native.use_device(device)
         return 0
 
     @staticmethod
+    @_as_triton
     def set_printf_fifo_size(size: int, /) -> None:
         if size < 0:
             raise ValueError(f"the printf fifo size must be non-negative, not {size}")

@@ -6,11 +6,9 @@
 #include <vector>
 
 #include "bindings/native/errors.h"
-#include "launcher/stack_buffer.h"
+#include "bindings/native/object_buffer.h"
 
 namespace kernlaunch {
-
-using ObjectBuffer = StackBuffer<PyObject*, 96>;
 
 // A shared_ptr that the GIL protects. Atomic counts would show in the time of a launch.
 template <typename T>

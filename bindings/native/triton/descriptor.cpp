@@ -76,6 +76,15 @@ void read_extents(nb::handle sequence, unsigned count, Extents& extents, const c
   }
 }
 
+GlobalTensor read_global_tensor(std::uint64_t address, nb::handle shape, nb::handle strides,
+                                bool nan_fill) {
+  GlobalTensor tensor{address, static_cast<unsigned>(nb::len(shape)), {}, {}, nan_fill};
+  if (tensor.rank == 0) refuse(PyExc_RuntimeError, "has an empty shape");
+  read_extents(shape, tensor.rank, tensor.shape, "shape");
+  read_extents(strides, tensor.rank, tensor.strides, "strides");
+  return tensor;
+}
+
 Im2colWindow read_window(unsigned rank, nb::handle lower, nb::handle upper,
                          nb::handle element_strides) {
   if (rank < 3) refuse(PyExc_RuntimeError, "has rank ", rank, ", and im2col needs 3 to 5");

@@ -33,6 +33,9 @@ class DescriptorPacker {
 // Reads a sequence of exactly `count` ints.
 void read_extents(nb::handle sequence, unsigned count, Extents& extents, const char* what);
 
+GlobalTensor read_global_tensor(std::uint64_t address, nb::handle shape, nb::handle strides,
+                                bool nan_fill);
+
 Im2colWindow read_window(unsigned rank, nb::handle lower, nb::handle upper,
                          nb::handle element_strides);
 

@@ -8,6 +8,7 @@
 #include "bindings/native/triton/hooks.h"
 #include "bindings/native/triton/host.h"
 #include "bindings/native/values.h"
+#include "launcher/module.h"
 
 namespace kernlaunch {
 namespace {
@@ -25,8 +26,9 @@ std::int64_t integer(nb::handle spec, const char* name) {
 }
 
 void set_shape(LaunchOptions& options, Word warps, Word ctas, Word shared) {
-  options.threads = static_cast<unsigned>(std::min<Word>(warps, ~0U / kWarp)) * kWarp;
-  options.cluster = static_cast<unsigned>(ctas);
+  options.block[0] = static_cast<unsigned>(std::min<Word>(warps, ~0U / kWarp)) * kWarp;
+  options.spread_clusters = ctas != 1;
+  options.cluster = ctas == 1 ? Dim3{} : Dim3{static_cast<unsigned>(ctas), 1, 1};
   options.shared_bytes = static_cast<unsigned>(shared);
   options.oversized_shared = host.oversized_shared && options.shared_bytes > kOversizedAbove;
 }
@@ -37,7 +39,6 @@ LaunchOptions options_of(nb::handle spec) {
             integer(spec, "shared"));
   options.cooperative = is_true(spec.attr("launch_cooperative_grid"));
   options.programmatic = is_true(spec.attr("launch_pdl"));
-  options.unloadable = host.unloads_modules;
   return options;
 }
 
@@ -67,13 +68,14 @@ TritonLauncher::TritonLauncher(nb::handle spec, Signature signature)
       prefix_(nb::cast<std::string>(spec.attr("name")) + ": "),
       packer_(spec.attr("labels"), spec.attr("types"), spec.attr("tensordesc_meta"), signature),
       appends_scratch_(is_true(spec.attr("appends_scratch"))),
-      plan_(with_scratch(std::move(signature), appends_scratch_), options_of(spec)),
+      layout_(with_scratch(std::move(signature), appends_scratch_)),
+      plan_(options_of(spec)),
       num_ctas_(integer(spec, "num_ctas")),
       global_scratch_{integer(spec, "global_scratch_size"), integer(spec, "global_scratch_align")},
       profile_scratch_{integer(spec, "profile_scratch_size"),
                        integer(spec, "profile_scratch_align")},
       counters_(counters_for(nb::cast<std::string>(spec.attr("name")))) {
-  packer_.place(plan_);
+  packer_.place(layout_);
 }
 
 void TritonLauncher::call(Objects args) const {
@@ -95,13 +97,13 @@ void TritonLauncher::call(Objects args) const {
   if (options == plan_.options()) [[likely]] {
     launch(to, plan_, hooks, args.subspan(kLeadingArguments));
   } else {
-    launch(to, LaunchPlan(plan_.signature(), options), hooks, args.subspan(kLeadingArguments));
+    launch(to, LaunchPlan(options), hooks, args.subspan(kLeadingArguments));
   }
 }
 
 bool TritonLauncher::takes_words(nb::handle types, std::size_t count) const {
   return appends_scratch_ && global_scratch_.size <= 0 && profile_scratch_.size <= 0 &&
-         plan_.signature().params.size() == count + 2 && plan_.frame_words() == count + 2 &&
+         layout_.signature().params.size() == count + 2 && layout_.frame_words() == count + 2 &&
          types.equal(spec_.attr("types"));
 }
 
@@ -151,7 +153,7 @@ void TritonLauncher::launch(const Destination& to, const LaunchPlan& plan, const
     own(PyObject_CallOneArg(hooks.enter, hooks.metadata));
   }
 
-  Frame frame(plan.frame_words());
+  Frame frame(layout_.frame_words());
   try {
     const int device = attach_context();
     packer_.pack(args, frame.data(), device);
@@ -159,8 +161,8 @@ void TritonLauncher::launch(const Destination& to, const LaunchPlan& plan, const
       return buffer ? about(subject, [&] { return read_pointer(buffer.ptr(), device); }) : 0;
     };
     if (appends_scratch_) {
-      frame[plan.frame_words() - 2] = address("the allocator's buffer", global_scratch);
-      frame[plan.frame_words() - 1] = address("the profile allocator's buffer", profile_scratch);
+      frame[layout_.frame_words() - 2] = address("the allocator's buffer", global_scratch);
+      frame[layout_.frame_words() - 1] = address("the profile allocator's buffer", profile_scratch);
     }
   } catch (const std::exception&) {
     rethrow_about(prefix_);
@@ -171,8 +173,8 @@ void TritonLauncher::launch(const Destination& to, const LaunchPlan& plan, const
 
 void TritonLauncher::verify(const Word* frame, Objects args) const {
   nb::list packed;
-  for (std::size_t i = 0; const Param& param : plan_.signature().params) {
-    packed.append(nb::bytes(static_cast<const void*>(frame + plan_.word_of(i++)), param.size));
+  for (std::size_t i = 0; const Param& param : layout_.signature().params) {
+    packed.append(nb::bytes(static_cast<const void*>(frame + layout_.word_of(i++)), param.size));
   }
   host.verifier.attr("check_bytes")(spec_, tuple_of(args), packed);
 }
@@ -185,8 +187,15 @@ void TritonLauncher::submit(const Destination& to, const LaunchPlan& plan, Word*
   if (to.is_empty()) return;
   try {
     const WithoutGil unlocked;
-    plan.launch(to.function, {to.programs.x * plan.options().cluster, to.programs.y, to.programs.z},
-                to.stream, frame);
+    const unsigned ctas = plan.options().spread_clusters ? plan.options().cluster[0] : 1;
+    if (ctas > kMaxPortableCluster) allow_large_clusters(to.function);
+    if (const Capture capture = Capture::of(host.unloads_modules ? to.stream : nullptr);
+        capture.graph) {
+      keep_for_capture(to.function, capture);
+    }
+    ParamPointers params;
+    plan.launch(to.function, {to.programs.x * ctas, to.programs.y, to.programs.z}, to.stream,
+                layout_.point_into(frame, params));
   } catch (const std::exception&) {
     rethrow_about(prefix_);
   }

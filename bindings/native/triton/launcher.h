@@ -47,7 +47,7 @@ class TritonLauncher {
   // For a caller that has filled `frame` from `args` itself, one word for each parameter. The
   // frame needs room for two more words. Only for a launcher that takes_words().
   void launch_words(const Destination& to, Word* frame, Objects args) const {
-    frame[plan_.frame_words() - 2] = frame[plan_.frame_words() - 1] = 0;
+    frame[layout_.frame_words() - 2] = frame[layout_.frame_words() - 1] = 0;
     submit(to, plan_, frame, args);
   }
 
@@ -76,6 +76,7 @@ class TritonLauncher {
   std::string prefix_;  // of error messages
   Packer packer_;
   bool appends_scratch_;
+  FrameLayout layout_;
   LaunchPlan plan_;
   std::int64_t num_ctas_;
   Scratch global_scratch_;

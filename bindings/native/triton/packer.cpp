@@ -14,8 +14,7 @@ namespace {
 // Some releases refuse a NumPy integer for an unsigned parameter, and so do we under them.
 bool needs_plain_int(Kind kind) {
   if (kind == Kind::UInt64) return !host.uint64_takes_index;
-  const bool is_unsigned = kind == Kind::Bool || (kind >= Kind::UInt8 && kind <= Kind::UInt32);
-  return is_unsigned && !host.narrow_unsigned_takes_index;
+  return (kind == Kind::Bool || is_unsigned(kind)) && !host.narrow_unsigned_takes_index;
 }
 
 void pack_other_value(Kind kind, PyObject* item, Word* out) {
@@ -106,10 +105,10 @@ Packer::Packer(nb::handle labels, nb::handle types, nb::handle descriptor_metas,
   }
 }
 
-void Packer::place(const LaunchPlan& plan) {
+void Packer::place(const FrameLayout& layout) {
   for (Group& group : groups_) {
     for (Step& step : group.steps) {
-      if (step.op != Op::Tuple) step.word = plan.word_of(step.word);
+      if (step.op != Op::Tuple) step.word = layout.word_of(step.word);
     }
   }
 }

@@ -14,8 +14,8 @@ class Packer {
   // The kernel's parameters are appended to `signature`.
   Packer(nb::handle labels, nb::handle types, nb::handle descriptor_metas, Signature& signature);
 
-  // Learns where the plan puts each parameter.
-  void place(const LaunchPlan& plan);
+  // Learns where the layout puts each parameter.
+  void place(const FrameLayout& layout);
 
   void check_count(Objects args) const {
     if (args.size() != groups_[0].count) refuse_count(args.size());

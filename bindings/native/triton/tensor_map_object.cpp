@@ -37,10 +37,7 @@ nb::object new_map(std::uint64_t address, int swizzle, int element_bytes, int ty
   return about("the descriptor", [&] {
     TensorMapFormat format{static_cast<CUtensorMapDataType>(type),
                            static_cast<CUtensorMapSwizzle>(swizzle), element_bytes};
-    GlobalTensor tensor{address, static_cast<unsigned>(nb::len(shape)), {}, {}, padding == 1};
-    if (tensor.rank == 0) refuse(PyExc_RuntimeError, "has an empty shape");
-    read_extents(shape, tensor.rank, tensor.shape, "shape");
-    read_extents(strides, tensor.rank, tensor.strides, "strides");
+    const GlobalTensor tensor = read_global_tensor(address, shape, strides, padding == 1);
     read_extents(block, im2col ? 2 : tensor.rank, format.box, "block shape");
     attach_context();
     nb::object result = own(allocate(tensor_map_type, 0));
@@ -67,9 +64,14 @@ nb::object fill_im2col(std::uint64_t address, int swizzle, int element_bytes, in
 
 }  // namespace
 
+bool is_tensor_map(PyObject* object) {
+  return Py_IS_TYPE(object, tensor_map_type) ||
+         std::strcmp(Py_TYPE(object)->tp_name, kTypeName) == 0;
+}
+
 const CUtensorMap& read_tensor_map(PyObject* object) {
   PyTypeObject* type = Py_TYPE(object);
-  if (type != tensor_map_type && std::strcmp(type->tp_name, kTypeName) != 0) {
+  if (!is_tensor_map(object)) {
     refuse(PyExc_TypeError, "is a tensor map, and takes a PyCUtensorMap, not ", describe(object));
   }
   // The map ends the object, whichever CUDA header set its alignment.

@@ -7,6 +7,8 @@
 
 namespace kernlaunch {
 
+bool is_tensor_map(PyObject* object);
+
 // The map inside one of our objects, or inside one that stock Triton made.
 const CUtensorMap& read_tensor_map(PyObject* object);
 

@@ -1,0 +1,246 @@
+// Libraries, kernels, and the callable that launches one.
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <structmember.h>
+
+#include "bindings/native/counters.h"
+#include "bindings/native/errors.h"
+#include "bindings/native/standalone/arguments.h"
+#include "bindings/native/standalone/bindings.h"
+#include "bindings/native/standalone/host_buffer.h"
+#include "bindings/native/standalone/images.h"
+#include "launcher/kernel.h"
+#include "signature/triton_type.h"
+
+namespace kernlaunch {
+namespace {
+
+struct LibraryHandle {
+  ReleasesIdle releases;
+  std::shared_ptr<const Library> library;
+};
+
+// A kernel, with the types that its caller has stated.
+struct KernelHandle {
+  KernelHandle(std::shared_ptr<const Kernel> loaded, Signature signature)
+      : kernel(std::move(loaded)),
+        layout(std::move(signature)),
+        counters(counters_for(kernel->name())) {}
+
+  template <typename Body>
+  auto naming_it(Body body) const {
+    try {
+      return body();
+    } catch (const std::exception&) {
+      rethrow_about(kernel->name() + ": ");
+    }
+  }
+
+  ReleasesIdle releases;
+  std::shared_ptr<const Kernel> kernel;
+  FrameLayout layout;
+  Counters& counters;
+};
+
+// Everything about a launch but its arguments. Immutable.
+struct Launch {
+  const KernelHandle& handle;
+  nb::object handle_owner;
+  LaunchPlan plan;
+  Grid grid;
+  std::optional<CUstream> stream{};
+  nb::object stream_owner{};
+  std::size_t hidden = 0;  // trailing parameters that are always null
+
+  void run(Objects args) const {
+    const std::vector<Param>& params = handle.layout.signature().params;
+    if (args.size() + hidden != params.size()) {
+      refuse(PyExc_TypeError, "takes ", params.size() - hidden, " arguments, and was given ",
+             args.size());
+    }
+    const Queue queue = Queue::current(stream);
+    const Capture capture = Capture::of(queue.stream);
+    ArgumentReader reader(queue, capture, args.size());
+    Frame frame(handle.layout.frame_words());
+    std::size_t i = 0;
+    try {
+      for (; i < args.size(); ++i)
+        reader.read(params[i], args[i], &frame[handle.layout.word_of(i)]);
+      for (; i < params.size(); ++i)
+        reader.read(params[i], Py_None, &frame[handle.layout.word_of(i)]);
+    } catch (const std::exception&) {
+      rethrow_about(concat("argument ", i, ' '));
+    }
+    ParamPointers pointers;
+    const bool launched = [&] {
+      const WithoutGil unlocked;
+      return handle.kernel->launch(plan, grid, queue.stream, capture,
+                                   handle.layout.point_into(frame.data(), pointers));
+    }();
+    handle.counters.launches += launched;
+  }
+};
+
+struct LaunchObject {
+  PyObject_HEAD vectorcallfunc vectorcall;
+  Launch launch;
+};
+
+PyTypeObject* launch_type = nullptr;
+
+PyObject* call_launch(PyObject* self, PyObject* const* args, std::size_t count,
+                      PyObject* keywords) {
+  const Launch& launch = reinterpret_cast<LaunchObject*>(self)->launch;
+  const auto run = [&] {
+    if (keywords && PyTuple_GET_SIZE(keywords))
+      refuse(PyExc_TypeError, "takes no keyword arguments");
+    launch.run({args, static_cast<std::size_t>(PyVectorcall_NARGS(count))});
+    return nb::none();
+  };
+  return guarded([&] { return launch.handle.naming_it(run); }, "");
+}
+
+void destroy_launch(PyObject* self) {
+  reinterpret_cast<LaunchObject*>(self)->launch.~Launch();
+  PyObject_Free(self);
+  Py_DECREF(launch_type);
+}
+
+nb::object to_object(Launch&& launch) {
+  auto* object = PyObject_New(LaunchObject, launch_type);
+  if (!object) nb::raise_python_error();
+  object->vectorcall = call_launch;
+  new (&object->launch) Launch(std::move(launch));
+  return nb::steal(reinterpret_cast<PyObject*>(object));
+}
+
+// An int, or one to three of them.
+std::array<std::int64_t, 3> read_dims(const char* what, nb::handle given, std::int64_t least) {
+  std::array<std::int64_t, 3> dims{1, 1, 1};
+  if (read_small_int(given.ptr(), dims[0]) && dims[0] >= least) return dims;
+  const bool is_sequence = PyTuple_Check(given.ptr()) || PyList_Check(given.ptr());
+  const nb::object sizes = is_sequence ? own(PySequence_Tuple(given.ptr())) : nb::make_tuple(given);
+  const Objects items = items_of(sizes.ptr());
+  if (items.empty() || items.size() > dims.size()) {
+    refuse(PyExc_ValueError, what, " has ", items.size(), " dimensions, and needs one to three");
+  }
+  for (std::size_t axis = 0; axis < items.size(); ++axis) {
+    dims[axis] = static_cast<std::int32_t>(about(what, [&] { return read_int32(items[axis]); }));
+    if (dims[axis] < least) {
+      refuse(PyExc_ValueError, what, ' ', "xyz"[axis], " is ", dims[axis],
+             ", and must be at least ", least);
+    }
+  }
+  return dims;
+}
+
+Dim3 read_shape(const char* what, nb::handle given) {
+  if (given.is_none()) return {};
+  const auto [x, y, z] = read_dims(what, given, 1);
+  return {static_cast<unsigned>(x), static_cast<unsigned>(y), static_cast<unsigned>(z)};
+}
+
+Launch make_launch(nb::handle self, nb::handle grid, const LaunchOptions& options) {
+  const KernelHandle& handle = *nb::inst_ptr<KernelHandle>(self);
+  const auto [x, y, z] = read_dims("grid", grid, 0);
+  return {handle, nb::borrow(self), handle.kernel->plan(options), {x, y, z}};
+}
+
+nb::object bind(nb::handle self, nb::handle grid, nb::handle block, nb::handle shared,
+                nb::handle stream, nb::handle cluster, bool cooperative, bool pdl, bool spread,
+                std::size_t hidden) {
+  const auto& handle = nb::cast<const KernelHandle&>(self);
+  return handle.naming_it([&] {
+    const auto bytes =
+        static_cast<std::int32_t>(about("shared", [&] { return read_int32(shared.ptr()); }));
+    if (bytes < 0) refuse(PyExc_ValueError, "shared is ", bytes, ", and cannot be negative");
+    Launch launch = make_launch(self, grid,
+                                {.block = read_shape("block", block),
+                                 .shared_bytes = static_cast<unsigned>(bytes),
+                                 .cluster = read_shape("cluster", cluster),
+                                 .spread_clusters = spread,
+                                 .cooperative = cooperative,
+                                 .programmatic = pdl});
+    launch.stream = read_stream(stream);
+    launch.stream_owner = nb::borrow(stream);
+    launch.hidden = std::min(hidden, handle.layout.signature().params.size());
+    return to_object(std::move(launch));
+  });
+}
+
+// kernel[grid, block], or kernel[grid] where the image fixes the block.
+PyObject* subscript(PyObject* self, PyObject* key) {
+  const auto make = [&] {
+    const Objects parts = PyTuple_Check(key) ? items_of(key) : Objects(&key, 1);
+    if (parts.empty() || parts.size() > 2) {
+      refuse(PyExc_TypeError, "write kernel[grid, block], or use bind() for anything more");
+    }
+    const nb::handle block = parts.size() == 2 ? parts[1] : Py_None;
+    return to_object(make_launch(self, parts[0], {.block = read_shape("block", block)}));
+  };
+  return guarded([&] { return nb::cast<const KernelHandle&>(nb::handle(self)).naming_it(make); },
+                 "");
+}
+
+void bind_launch_type(nb::module_& module) {
+  static PyMemberDef members[] = {
+      {"__vectorcalloffset__", T_PYSSIZET, sizeof(PyObject), READONLY, nullptr}, {}};
+  PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
+                         {Py_tp_dealloc, reinterpret_cast<void*>(destroy_launch)},
+                         {Py_tp_members, members},
+                         {}};
+  PyType_Spec spec{"kernlaunch._native.Launch", sizeof(LaunchObject), 0,
+                   Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_IMMUTABLETYPE |
+                       Py_TPFLAGS_DISALLOW_INSTANTIATION,
+                   slots};
+  const nb::handle type = own(PyType_FromSpec(&spec)).release();
+  launch_type = as_type(type);
+  module.attr("Launch") = type;
+}
+
+}  // namespace
+
+void bind_kernels(nb::module_& module) {
+  bind_launch_type(module);
+
+  nb::class_<LibraryHandle>(module, "Library")
+      .def("__init__",
+           [](LibraryHandle* self, nb::handle image) {
+             const HostBuffer buffer(image);
+             const Queue queue = Queue::current();
+             const WithoutGil unlocked;
+             release_if_due(queue.stream);
+             new (self) LibraryHandle{{}, std::make_shared<Library>(buffer.bytes())};
+           })
+      .def("signatures",
+           [](const LibraryHandle& self) { return to_python(self.library->kernels()); });
+
+  static PyType_Slot slots[] = {{Py_mp_subscript, reinterpret_cast<void*>(subscript)}, {}};
+  const auto any = [] { return nb::arg().none(); };
+  nb::class_<KernelHandle>(module, "Kernel", nb::type_slots(slots))
+      .def("__init__",
+           [](KernelHandle* self, const LibraryHandle& owner, std::string_view name) {
+             Queue::current();
+             const auto kernel = [&] {
+               const WithoutGil unlocked;
+               return std::make_shared<const Kernel>(owner.library, name);
+             }();
+             new (self) KernelHandle(kernel, kernel->signature());
+           })
+      .def("__init__",
+           [](KernelHandle* self, const KernelHandle& other, std::string_view types) {
+             other.naming_it([&] {
+               new (self)
+                   KernelHandle(other.kernel, with_stated_types(other.kernel->signature(), types));
+             });
+           })
+      .def("_signature",
+           [](const KernelHandle& self) {
+             return to_python(self.kernel->name(), self.layout.signature());
+           })
+      .def("_bind", bind, any(), any(), any(), any(), any(), nb::arg(), nb::arg(), nb::arg(),
+           nb::arg());
+}
+
+}  // namespace kernlaunch

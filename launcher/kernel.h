@@ -1,0 +1,66 @@
+// Kernels loaded from any image, with their signatures, and launches that are checked against them.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string>
+
+#include "launcher/lifetime.h"
+#include "launcher/plan.h"
+#include "signature/image.h"
+
+namespace kernlaunch {
+
+// An image loaded as a CUDA library, which belongs to no context: each launch runs in that of its
+// stream, so one library serves every device and every green context.
+class Library {
+ public:
+  // Needs a current context. Throws ImageError or DriverError.
+  explicit Library(std::string_view bytes);
+
+  const Kernels& kernels() const { return kernels_; }
+
+ private:
+  friend class Kernel;
+
+  [[noreturn]] void explain_failure(CUresult result, const std::string& doing) const;
+
+  Kernels kernels_;
+  CUlibrary handle_ = nullptr;
+  int device_;
+  std::shared_ptr<std::string> log_;  // The driver may compile PTX, and write here, at first use.
+  std::shared_ptr<Resource> resource_;
+};
+
+class Kernel {
+ public:
+  // `name` is as for find_kernel().
+  Kernel(std::shared_ptr<const Library> library, std::string_view name);
+
+  const std::string& name() const { return entry_->first; }
+  const Signature& signature() const { return entry_->second; }
+
+  // `asked` with the block and cluster that the kernel requires in place of zeros.
+  // Throws std::invalid_argument if it breaks the kernel's bounds.
+  LaunchPlan plan(LaunchOptions asked) const;
+
+  // `plan` must be one of this kernel's. A grid with a zero in it launches nothing, and returns
+  // false.
+  bool launch(const LaunchPlan& plan, const Grid& grid, CUstream stream, const Capture& capture,
+              void** params) const;
+
+ private:
+  void check_against_driver() const;
+  bool needs_large_clusters(const LaunchOptions& options) const;
+  void raise_limits(const LaunchOptions& options) const;
+
+  std::shared_ptr<const Library> library_;
+  Kernels::const_iterator entry_;
+  CUkernel handle_ = nullptr;
+  unsigned default_shared_limit_ = 0;
+  // A bit for each device on which the limit has been raised.
+  mutable std::atomic<std::uint64_t> shared_raised_{0};
+  mutable std::atomic<std::uint64_t> clusters_raised_{0};
+};
+
+}  // namespace kernlaunch

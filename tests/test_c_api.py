@@ -1,0 +1,43 @@
+"""The tiny JIT builds outside the tree, against the wheel and against `cmake --install`."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from harness import TESTS, run
+
+INSTALLED = os.environ.get("TEST_CMAKE_PREFIX")
+
+
+def build_tiny_jit(folder, where):
+    source = shutil.copytree(TESTS.parent / "examples/tiny_jit", folder / "source")
+    subprocess.run(["cmake", "-S", source, "-B", folder, where], check=True)
+    subprocess.run(["cmake", "--build", folder], check=True)
+    return folder / "tiny_jit"
+
+
+def from_the_wheel():
+    command = [sys.executable, "-m", "kernlaunch", "--cmake-dir"]
+    return f"-Dkernlaunch_DIR={subprocess.check_output(command, text=True).strip()}"
+
+
+@pytest.mark.parametrize("package", ["wheel", "cmake --install"])
+def test_tiny_jit_launches(tmp_path, package):
+    if package != "wheel" and not INSTALLED:
+        pytest.skip("`make test` installs the library and sets TEST_CMAKE_PREFIX")
+    where = from_the_wheel() if package == "wheel" else f"-DCMAKE_PREFIX_PATH={INSTALLED}"
+    result = run("x x * a +", python=build_tiny_jit(tmp_path, where))
+    [launch] = result.launches
+    assert (launch["caller"], launch["block"]) == ("libkernlaunch.so", [32, 1, 1])
+    assert launch["params"] == ["04000000", "0000003f"]
+    assert result.events[-1]["event"] == "unload"
+
+
+def test_standalone_python_needs_neither_torch_nor_triton():
+    code = "import runpy, sys; runpy.run_path(sys.argv[1]); print(*sys.modules)"
+    result = run("-c", code, TESTS.parent / "examples/saxpy.py", on=False)
+    assert [launch["kernel"] for launch in result.launches] == ["saxpy"]
+    assert not {"torch", "triton", "numpy"} & set(result.process.stdout.split())
