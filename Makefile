@@ -80,7 +80,7 @@ system-packages:
 
 test-packages:
 	@scripts/system-packages $(call newest,clang-%) $(call newest,libclang-rt-%-dev) \
-	  libbenchmark-dev libgmock-dev libgtest-dev
+	  libbenchmark-dev libgmock-dev libgtest-dev openssh-client openssh-server valgrind
 
 # The linters and build tools, and the package's build requirements for the C++ tests.
 $(TOOLS)/ready: scripts/tools.txt pyproject.toml | system-packages
@@ -107,6 +107,7 @@ build/wheel-%: $(PRODUCT) | $(CACHE)/python-%/bin/python
 
 python_of = $(word 1,$(subst -, ,$1))
 torch_of = $(word 2,$(subst -, ,$1))
+extra_of = $(if $(filter %-demo,$1),,[compile$(if $(filter %-2.10.0,$1),-cu12)])
 packages_of = $(if $(filter %-demo,$1),'triton==3.9.*',torch==$(call torch_of,$1) numpy pytest)
 
 # Phony in effect: another checkout may have put its own wheel into the shared environment.
@@ -114,4 +115,4 @@ packages_of = $(if $(filter %-demo,$1),'triton==3.9.*',torch==$(call torch_of,$1
 build/installed-%: build/wheel-$$(call python_of,$$*)
 	$(UV) venv --allow-existing --python $(CACHE)/python-$(call python_of,$*)/bin/python $(CACHE)/$*
 	$(UV) pip install --python $(CACHE)/$* --reinstall-package kernlaunch \
-	  $(call packages_of,$*) $</*.whl
+	  $(call packages_of,$*) "$$(echo $</*.whl)$(call extra_of,$*)"

@@ -53,6 +53,34 @@ DRYRUN_API CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, 
   });
 }
 
+DRYRUN_API CUresult cuGraphCreate(CUgraph* graph, unsigned flags) {
+  return call([&] {
+    require(flags == 0);
+    out(graph) = Graphs::add({});
+  });
+}
+
+// A node's handle is its number, counted from 1.
+DRYRUN_API CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph handle, const CUgraphNode*,
+                                         std::size_t, const CUDA_KERNEL_NODE_PARAMS* params) {
+  return call([&] {
+    Graph& graph = Graphs::get(handle, CUDA_ERROR_INVALID_VALUE);
+    require(Functions::contains(out(params).func));
+    graph.kernels.push_back(params->func);
+    out(node) = reinterpret_cast<CUgraphNode>(++graph.nodes);
+  });
+}
+
+DRYRUN_API CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
+                                                   const CUDA_KERNEL_NODE_PARAMS* params) {
+  return call([&] {
+    Graph& graph = Executables::get(executable, CUDA_ERROR_INVALID_VALUE);
+    const std::size_t index = reinterpret_cast<std::size_t>(node) - 1;
+    require(index < graph.kernels.size() && Functions::contains(out(params).func));
+    graph.kernels[index] = params->func;
+  });
+}
+
 DRYRUN_API CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode* nodes, std::size_t* count) {
   if (nodes) return refuse("listing a graph's nodes");
   return call([&] { out(count) = Graphs::get(graph, CUDA_ERROR_INVALID_VALUE).nodes; });

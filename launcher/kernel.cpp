@@ -66,7 +66,7 @@ void check_grid(const Dim3& cluster, const Grid& grid) {
 
 }  // namespace
 
-Library::Library(std::string_view bytes)
+Library::Library(std::string_view bytes, std::string_view source)
     : device_(context_device()), log_(std::make_shared<std::string>(8192, '\0')) {
   const Image image = identify(bytes);
   if (image.format == Format::LlvmIr) {
@@ -75,6 +75,11 @@ Library::Library(std::string_view bytes)
   kernels_ = read_kernels(image, architecture_of(device_));
   if (image.format == Format::Fatbin)
     require_one_signature(image, kernels_, architecture_of(device_));
+  for (const auto& [name, described] :
+       source.empty() ? Kernels{} : read_kernels(identify(source))) {
+    if (const auto own = kernels_.find(name); own != kernels_.end())
+      add_kinds(own->second, described);
+  }
 
   const std::string terminated(image.bytes);  // PTX needs the NUL, and binaries the alignment.
   std::array options{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};

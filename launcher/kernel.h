@@ -16,7 +16,8 @@ namespace kernlaunch {
 class Library {
  public:
   // Needs a current context. Throws ImageError or DriverError.
-  explicit Library(std::string_view bytes);
+  // `source` may be the PTX that a cubin was assembled from, which says more about kinds.
+  explicit Library(std::string_view bytes, std::string_view source = {});
 
   const Kernels& kernels() const { return kernels_; }
 

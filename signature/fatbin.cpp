@@ -163,12 +163,7 @@ class Merged {
   // Cubins are what runs. PTX adds the kinds and alignments that they lack.
   Signature take() {
     if (!cubins_) return std::move(ptx_).value_or(Signature{});
-    if (!ptx_ || formats_disagree()) return std::move(*cubins_);
-    for (std::size_t i = 0; i < cubins_->params.size(); ++i) {
-      Param& param = cubins_->params[i];
-      param.kind = narrow(param.kind, ptx_->params[i].kind).value_or(param.kind);
-      param.align = ptx_->params[i].align;
-    }
+    if (ptx_) add_kinds(*cubins_, *ptx_);
     return std::move(*cubins_);
   }
 

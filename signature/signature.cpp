@@ -61,6 +61,15 @@ bool same_sizes(const Signature& a, const Signature& b) {
   return std::ranges::equal(a.params, b.params, {}, &Param::size, &Param::size);
 }
 
+void add_kinds(Signature& cubin, const Signature& ptx) {
+  if (!same_sizes(cubin, ptx)) return;
+  for (std::size_t i = 0; i < cubin.params.size(); ++i) {
+    Param& param = cubin.params[i];
+    param.kind = narrow(param.kind, ptx.params[i].kind).value_or(param.kind);
+    param.align = ptx.params[i].align;
+  }
+}
+
 std::string_view name_of(Kind kind) { return traits_of(kind).name; }
 
 std::string_view label_of(Kind kind) { return traits_of(kind).label; }

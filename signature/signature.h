@@ -79,6 +79,9 @@ struct Signature {
 
 bool same_sizes(const Signature& a, const Signature& b);
 
+// Gives a cubin's signature the kinds and alignments that its PTX states, if their sizes agree.
+void add_kinds(Signature& cubin, const Signature& ptx);
+
 // The name that error messages use, such as "int32" or "a pointer".
 std::string_view name_of(Kind kind);
 

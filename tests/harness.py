@@ -28,6 +28,15 @@ def clean_environment():
     return environment
 
 
+def command(*arguments, **env):
+    return subprocess.run(
+        [sys.executable, "-m", "kernlaunch", *map(str, arguments)],
+        env={**clean_environment(), **env},
+        capture_output=True,
+        text=True,
+    )
+
+
 @dataclass
 class Run:
     process: subprocess.CompletedProcess

@@ -1,23 +1,12 @@
 """`kernlaunch run` and `kernlaunch doctor`."""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
-from harness import clean_environment
+from harness import command
 from kernlaunch import dryrun
-
-
-def command(*arguments, **env):
-    return subprocess.run(
-        [sys.executable, "-m", "kernlaunch", *map(str, arguments)],
-        env={**clean_environment(), **env},
-        capture_output=True,
-        text=True,
-    )
 
 
 @pytest.mark.parametrize("dry", [[], ["--dry-run"]])

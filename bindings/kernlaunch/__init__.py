@@ -21,18 +21,24 @@ _LAZY = {
     "_images": ["Param", "Signature", "signatures"],
     "_memory": ["Buffer", "Stream", "set_device", "synchronize"],
     "_modules": ["Kernel", "Module", "load"],
+    "_compile": ["CompileError", "Compiled", "compile"],
+    "_profile": ["profile"],
+    "_worker.client": ["Worker", "WorkerError", "connect"],
     "_tensor_map": ["TensorMap"],
     "_triton_cubin": ["TritonKernel", "load_triton"],
 }
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from kernlaunch._compile import Compiled, CompileError, compile
     from kernlaunch._images import Param, Signature, signatures
     from kernlaunch._memory import Buffer, Stream, set_device, synchronize
     from kernlaunch._modules import Kernel, Module, load
     from kernlaunch._native import KernelStats
+    from kernlaunch._profile import profile
     from kernlaunch._tensor_map import TensorMap
     from kernlaunch._triton_cubin import TritonKernel, load_triton
+    from kernlaunch._worker.client import Worker, WorkerError, connect
 else:
 
     def __getattr__(name: str) -> object:
@@ -47,6 +53,8 @@ else:
 
 __all__ = [
     "Buffer",
+    "CompileError",
+    "Compiled",
     "DeviceLostError",
     "DriverError",
     "FallbackError",
@@ -59,10 +67,15 @@ __all__ = [
     "TensorMap",
     "TritonKernel",
     "VerificationError",
+    "Worker",
+    "WorkerError",
+    "compile",
+    "connect",
     "install",
     "is_active",
     "load",
     "load_triton",
+    "profile",
     "set_device",
     "signatures",
     "stats",

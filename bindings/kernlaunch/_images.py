@@ -4,16 +4,11 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from kernlaunch import _native
+from kernlaunch._compile import Compiled
 from kernlaunch._errors import ImageError
-
-
-class Compiled(Protocol):
-    @property
-    def image(self) -> bytes: ...
-
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | Compiled
 Dim3: TypeAlias = tuple[int, int, int]
@@ -79,7 +74,7 @@ def opened(source: Source) -> Iterator[bytes | bytearray | memoryview]:
             except ImageError as error:
                 raise ImageError(f"{os.fspath(source)}: {error}") from None
     else:
-        yield getattr(source, "image", source)  # type: ignore[arg-type]
+        yield source.image if isinstance(source, Compiled) else source
 
 
 def signatures(image: Source, *, arch: str | int | None = None) -> dict[str, Signature]:
@@ -89,5 +84,5 @@ def signatures(image: Source, *, arch: str | int | None = None) -> dict[str, Sig
         image: A path, the bytes, or the text.
         arch: Read only the entries of a fatbin that such a device would run.
     """
-    with opened(image) as data:
+    with opened(image.ptx if isinstance(image, Compiled) else image) as data:
         return by_name(_native.read_signatures(data, None if arch is None else parse_arch(arch)))

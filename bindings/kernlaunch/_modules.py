@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TypeAlias
 
 from kernlaunch import _images, _native
+from kernlaunch._compile import Compiled
 from kernlaunch._images import Signature, Source
 
 Dims: TypeAlias = int | Sequence[int]
@@ -59,8 +60,10 @@ class Module(Mapping[str, Kernel]):
     """The kernels of one image, by name. A C++ kernel is also found by its C++ name."""
 
     def __init__(self, image: Source) -> None:
+        compiled = image if isinstance(image, Compiled) else None
+        self._symbols = compiled.symbols if compiled else {}
         with _images.opened(image) as data:
-            self._library = _native.Library(data)
+            self._library = _native.Library(data, compiled.ptx if compiled else "")
         self._kernels: dict[str, Kernel] = {}
 
     @cached_property
@@ -72,7 +75,7 @@ class Module(Mapping[str, Kernel]):
             return self._kernels[name]
         except KeyError:
             pass
-        return self._kernels.setdefault(name, Kernel(self._library, name))
+        return self._kernels.setdefault(name, Kernel(self._library, self._symbols.get(name, name)))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.signatures)

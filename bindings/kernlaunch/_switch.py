@@ -87,6 +87,10 @@ def uninstall() -> None:
         patch.revert()
 
 
+def is_installed() -> bool:
+    return _finder in sys.meta_path
+
+
 def is_active() -> bool:
     """Return whether Triton has been imported and launches through kernlaunch."""
     patch = sys.modules.get("kernlaunch._triton.patch")

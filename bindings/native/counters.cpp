@@ -14,14 +14,9 @@ nb::dict stats() {
   nb::dict result;
   for (const auto& [kernel, counters] : all_counters()) {
     nb::dict row;
-    nb::dict fallbacks;
-    for (std::size_t reason = 0; reason < counters.fallbacks.size(); ++reason) {
-      const std::uint64_t count = counters.fallbacks[reason];
-      if (count) fallbacks[name_of(static_cast<Fallback>(reason))] = count;
-    }
     row["launches"] = counters.launches;
     row["fast_path"] = counters.fast_path;
-    row["fallbacks"] = fallbacks;
+    row["fallbacks"] = by_reason(counters.fallbacks);
     result[kernel.c_str()] = row;
   }
   return result;
@@ -37,7 +32,19 @@ const char* name_of(Fallback reason) {
   return kNames.at(static_cast<std::size_t>(reason));
 }
 
-Counters& counters_for(const std::string& kernel) { return all_counters()[kernel]; }
+nb::dict by_reason(const decltype(Counters::fallbacks)& counts) {
+  nb::dict named;
+  for (std::size_t reason = 0; reason < counts.size(); ++reason) {
+    if (counts[reason]) named[name_of(static_cast<Fallback>(reason))] = counts[reason];
+  }
+  return named;
+}
+
+Counters& counters_for(const std::string& kernel) {
+  auto& [name, counters] = *all_counters().try_emplace(kernel).first;
+  counters.name = name.c_str();
+  return counters;
+}
 
 void bind_counters(nb::module_& module) { module.def("stats", stats); }
 

@@ -33,7 +33,14 @@ struct Counters {
   std::uint64_t launches = 0;
   std::uint64_t fast_path = 0;
   std::array<std::uint64_t, static_cast<std::size_t>(Fallback::None)> fallbacks{};
+
+  const char* name = nullptr;
+  std::uint64_t profile_file = 0;
+  std::size_t profile_slot = 0;  // in that file
 };
+
+// The counts that are not zero.
+nb::dict by_reason(const decltype(Counters::fallbacks)& counts);
 
 // One record for each kernel name, which lives as long as the process.
 Counters& counters_for(const std::string& kernel);

@@ -4,8 +4,6 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 
-#include <array>
-#include <chrono>
 #include <tuple>
 
 #include "launcher/device.h"
@@ -26,20 +24,6 @@ auto load(const std::string& name, const nb::bytes& image, int shared, bool over
   return std::tuple(reinterpret_cast<Address>(kernel.module),
                     reinterpret_cast<Address>(kernel.function), kernel.registers,
                     kernel.local_bytes, kernel.max_threads);
-}
-
-// The floor that benchmarks subtract: the driver call alone, for a kernel of null pointers.
-double time_bare_launch(Address function, unsigned threads, int count) {
-  std::uint64_t null = 0;
-  std::array<void*, 2> params{&null, &null};
-  const CUlaunchConfig config{1, 1, 1, threads, 1, 1, 0, nullptr, nullptr, 0};
-  const auto start = std::chrono::steady_clock::now();
-  for (int i = 0; i < count; ++i) {
-    check(driver().LaunchKernelEx(&config, reinterpret_cast<CUfunction>(function), params.data(),
-                                  nullptr),
-          "launching");
-  }
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
 }  // namespace
@@ -71,7 +55,6 @@ void bind_driver_calls(nb::module_& module) {
         return max_active_clusters(reinterpret_cast<CUfunction>(function), shared, cluster);
       },
       Unlocked());
-  module.def("time_bare_launch", time_bare_launch, Unlocked());
 }
 
 }  // namespace kernlaunch

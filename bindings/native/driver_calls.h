@@ -6,5 +6,6 @@
 namespace kernlaunch {
 
 void bind_driver_calls(nb::module_& module);
+void bind_driver_costs(nb::module_& module);
 
 }  // namespace kernlaunch

@@ -2,6 +2,7 @@
 #include "bindings/native/dispatch/entry.h"
 #include "bindings/native/driver_calls.h"
 #include "bindings/native/errors.h"
+#include "bindings/native/profile.h"
 #include "bindings/native/standalone/bindings.h"
 #include "bindings/native/torch_route.h"
 #include "bindings/native/triton/host.h"
@@ -37,6 +38,8 @@ NB_MODULE(_native, module) {
   bind_counters(module);
   bind_dispatch(module);
   bind_driver_calls(module);
+  bind_driver_costs(module);
+  bind_profile(module);
   bind_images(module);
   bind_kernels(module);
   bind_launcher(module);

@@ -4,7 +4,7 @@ import argparse
 import os
 
 from kernlaunch import __version__
-from kernlaunch._cli import doctor, inspection, run
+from kernlaunch._cli import bench, compilation, doctor, inspection, profile, run, worker
 
 
 def main() -> int:
@@ -21,7 +21,7 @@ def main() -> int:
         help="print the value of kernlaunch_DIR that finds the C library, and exit",
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (run, doctor, inspection):
+    for command in (run, doctor, profile, bench, inspection, compilation, worker):
         command.register(commands)
     arguments = parser.parse_args()
     status: int = arguments.main(arguments)

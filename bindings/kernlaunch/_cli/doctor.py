@@ -102,6 +102,13 @@ def _routes() -> str:
     return probe.routes()
 
 
+def _compiler() -> str:
+    """The extra is optional, so its state is never a failure."""
+    from kernlaunch import _compile
+
+    return _compile.describe()
+
+
 # Each check, and the ones that have to pass before it can be tried.
 _CHECKS: list[tuple[str, Callable[[], str], set[str]]] = [
     ("switch", _switch, set()),
@@ -112,6 +119,7 @@ _CHECKS: list[tuple[str, Callable[[], str], set[str]]] = [
     ("cache", _cache, {"triton"}),
     ("launch", _launch, {"devices", "torch", "cache"}),
     ("fast routes", _routes, {"launch"}),
+    ("nvrtc", _compiler, set()),
 ]
 
 

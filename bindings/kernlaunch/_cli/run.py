@@ -2,85 +2,34 @@
 
 import argparse
 import os
-import re
-import signal
-import subprocess
 import sys
 import tempfile
 from collections import Counter
 from functools import partial
 from typing import Any
 
-from kernlaunch import _children, dryrun
-
-
-def _fault(text: str) -> dryrun.Fault:
-    match = re.fullmatch(r"(\w+)=(\d+)(?:@(\d+))?", text)
-    if not match:
-        raise argparse.ArgumentTypeError(f"{text!r} is not FUNCTION=CODE or FUNCTION=CODE@SKIP")
-    return dryrun.Fault(match[1], int(match[2]), int(match[3] or 0))
+from kernlaunch import dryrun
+from kernlaunch._cli import program
 
 
 def register(commands: Any) -> None:
-    parser = commands.add_parser(
-        "run",
-        help="run a Python program with kernlaunch on",
-        usage="kernlaunch run [options] (SCRIPT | -m MODULE) [ARGUMENT ...]",
-        allow_abbrev=False,
+    parser, dry_run = program.add_command(
+        commands, "run", "run a Python program with kernlaunch on"
     )
-    parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
-    parser.add_argument("script", nargs=argparse.REMAINDER, help="the script and its arguments")
-    group = parser.add_argument_group("dry run")
-    group.add_argument(
-        "--dry-run", action="store_true", help="need no GPU: record launches, and run no kernel"
-    )
-    group.add_argument("--trace", metavar="FILE", help="save what was launched, as JSON lines")
-    group.add_argument(
-        "--arch", choices=[f"sm_{arch}" for arch in dryrun.ARCHITECTURES], help="default: sm_90"
-    )
-    group.add_argument("--devices", type=int, metavar="N", help="default: 1")
-    group.add_argument(
-        "--fail",
-        type=_fault,
-        action="append",
-        metavar="FUNCTION=CODE[@SKIP]",
-        help="make one driver call fail, after SKIP calls have succeeded",
-    )
+    dry_run.add_argument("--trace", metavar="FILE", help="save what was launched, as JSON lines")
     parser.set_defaults(main=partial(main, parser))
 
 
 def main(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
-    if arguments.module:
-        program = ["-m", *arguments.module, *arguments.script]
-    else:
-        program = arguments.script[arguments.script[:1] == ["--"] :]
-    if not program:
-        parser.error("give a script, or -m and a module")
-    command = [sys.executable, *program]
-    environment = dict(os.environ)
-    _children.include(environment)
-
+    command = program.command_line(parser, arguments)
     if not arguments.dry_run:
-        for option in ("trace", "arch", "devices", "fail"):
-            if getattr(arguments, option) is not None:
-                parser.error(f"--{option} needs --dry-run")
-        os.execve(sys.executable, command, environment)
+        os.execve(sys.executable, command, program.environment(parser, arguments))
 
     if arguments.trace and not _may_overwrite(arguments.trace):
         parser.error(f"--trace: {arguments.trace} exists and is not a trace, so it was left alone")
     with tempfile.NamedTemporaryFile(prefix="kernlaunch-", suffix=".jsonl") as scratch:
         trace = arguments.trace or scratch.name
-        try:
-            environment = dryrun.environment(
-                trace=trace,
-                arch=int((arguments.arch or "sm_90").removeprefix("sm_")),
-                devices=1 if arguments.devices is None else arguments.devices,
-                faults=arguments.fail or (),
-                base=environment,
-            )
-        except (OSError, ValueError) as error:
-            parser.error(str(error))
-        status = _wait(subprocess.Popen(command, env=environment))
+        status = program.run(command, program.environment(parser, arguments, trace))
         print(_report(trace), file=sys.stderr)
     return status
 
@@ -94,14 +43,6 @@ def _may_overwrite(path: str) -> bool:
     except (OSError, ValueError):
         return os.path.getsize(path) == 0
     return True
-
-
-def _wait(process: subprocess.Popen[bytes]) -> int:
-    # Ctrl-C reaches the program from the terminal. We stay, to report what it launched.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, lambda number, _: process.send_signal(number))
-    status = process.wait()
-    return status if status >= 0 else 128 - status
 
 
 def _report(trace: str) -> str:

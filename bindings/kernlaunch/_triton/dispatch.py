@@ -13,6 +13,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 from kernlaunch import FallbackError, _native, _settings
 from kernlaunch._triton import binder, stock
+from kernlaunch._triton.names import kernel_name
 from kernlaunch._triton.replacements import Replacements
 from kernlaunch._triton.utils import CudaUtils
 
@@ -38,11 +39,7 @@ def _stock(owner: Any, name: str) -> Any:
 
 
 def _describe_kernel(kernel: Any) -> tuple[str, bool]:
-    for _ in range(100):
-        if isinstance(kernel, _jit.JITFunction) or not hasattr(kernel, "fn"):
-            break
-        kernel = kernel.fn
-    name = str(getattr(kernel, "__name__", type(kernel).__name__))
+    name = kernel_name(kernel)
     return name, any(fnmatchcase(name, pattern) for pattern in _skipped)
 
 

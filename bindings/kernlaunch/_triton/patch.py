@@ -8,6 +8,7 @@ from kernlaunch._triton.replacements import Replacements
 
 _replacements = Replacements()
 _dispatch_replacements = Replacements()
+_observers = Replacements()
 _said: set[str] = set()
 
 
@@ -43,6 +44,14 @@ def apply() -> None:
     if reason := obstacle():
         step_aside(reason)
         return
+    _observers.undo()
+    if _settings.is_profiling():
+        from kernlaunch._triton import causes
+
+        causes.observe(_observers)
+        if _settings.flag("profile_stock"):
+            causes.time_stock(_observers)
+            return
     verifying, strict = _settings.flag("verify"), _settings.flag("strict")
     dispatching = not _settings.flag("launcher_only")
     from kernlaunch import _native
@@ -58,6 +67,7 @@ def apply() -> None:
 
 
 def revert() -> None:
+    _observers.undo()
     if not is_applied():
         return
     from kernlaunch import _native

@@ -29,6 +29,7 @@ Call call_of(PyObject* const* args, std::size_t count, PyObject* keywords) {
 
 PyObject* call_jit(PyObject* self, PyObject* const* args, std::size_t count, PyObject* keywords) {
   return guarded([&] {
+    const Span span;
     const auto& [header, vectorcall, kernel, grid] = as_bound(self);
     const Call call = call_of(args, count, keywords);
     if (!world.enabled) return call_run_method(kernel, call, grid);
@@ -39,6 +40,7 @@ PyObject* call_jit(PyObject* self, PyObject* const* args, std::size_t count, PyO
 
 PyObject* call_other(PyObject* self, PyObject* const* args, std::size_t count, PyObject* keywords) {
   return guarded([&] {
+    const Span span;
     return call_run_method(as_bound(self).kernel, call_of(args, count, keywords),
                            as_bound(self).grid);
   });
@@ -47,6 +49,7 @@ PyObject* call_other(PyObject* self, PyObject* const* args, std::size_t count, P
 PyObject* call_compiled(PyObject* self, PyObject* const* args, std::size_t count,
                         PyObject* keywords) {
   return guarded([&] {
+    const Span span;
     const Bound& bound = as_bound(self);
     if (world.enabled) {
       if (nb::object done =
@@ -101,6 +104,7 @@ PyObject* subscript_kernel(PyObject* kernel, PyObject* grid) {
 
 PyObject* subscript_compiled(PyObject* kernel, PyObject* grid) {
   return guarded([&] {
+    const Span span;
     if (get_attr(kernel, names.module).is_none()) get_attr(kernel, names._init_handles)();
     return own(make_bound(kernel, grid, call_compiled));
   });

@@ -82,6 +82,7 @@ void Dispatcher::read_settings() {
 
 void Dispatcher::note_fallback(Fallback reason) const {
   ++counters_->fallbacks.at(static_cast<std::size_t>(reason));
+  profile_fallback(*counters_, reason);
   if (world.strict && reason >= Fallback::Argument) {
     refuse(world.fallback_error.ptr(), name_, ": this call cannot take the native path (",
            name_of(reason), "), and strict mode is on. To allow it, skip the kernel by name");

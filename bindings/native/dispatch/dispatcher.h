@@ -8,6 +8,7 @@
 #include "bindings/native/counters.h"
 #include "bindings/native/dispatch/call.h"
 #include "bindings/native/dispatch/world.h"
+#include "bindings/native/profile.h"
 
 namespace kernlaunch {
 

@@ -18,6 +18,7 @@ PyObject* run(PyObject*, PyObject* const* args, std::size_t count, PyObject* key
     return PyObject_Vectorcall((world.*kStockRun).ptr(), args, positional, keywords);
   }
   return guarded([&] {
+    const Span span;
     const Nesting nesting;
     return Dispatcher::with<T>(args[0], [&](T& dispatcher) {
       return dispatcher.run({args + 1, positional - 1, keywords});

@@ -51,7 +51,7 @@ nb::object HeuristicsDispatcher::run(const Call& call) {
         known = 0;
       }
       for (; known < i; ++known) dict->set(result_keys[known], held[count + known]);
-      args[plan->destinations[i]] = held.add(own(PyObject_CallOneArg(held[i], dict->ptr())));
+      args[plan->destinations[i]] = held.add(call_back(held[i], dict->ptr()));
     }
   }
   return run_below({args.data(), call.positional, plan->keywords.ptr()});

@@ -110,7 +110,7 @@ nb::object JitDispatcher::launch_after_python(const Attempt& attempt, const Vari
   const bool is_function = PyCallable_Check(given_grid);
   if (is_function) {
     const LentDict meta(attempt.table.named.fill(values.data()));
-    grid = own(PyObject_CallOneArg(given_grid, meta.ptr()));
+    grid = call_back(given_grid, meta.ptr());
     if (!meta.unchanged()) {
       edited = own(PyDict_Values(meta.ptr()));
       values = items_of(edited.ptr());

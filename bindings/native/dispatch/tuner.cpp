@@ -95,7 +95,7 @@ void TunerDispatcher::run_pre_hook(const Plan& plan, const Call& call, nb::handl
                                    nb::handle hook) const {
   const nb::object arguments = plan.named.fill(call.args);
   checked(PyDict_Update(arguments.ptr(), get_attr(config, names.all_kwargs)().ptr()));
-  hook(arguments);
+  call_back(hook, arguments);
 }
 
 const TunerDispatcher::Choice& TunerDispatcher::choice_for(Plan& plan, const Call& call,

@@ -6,6 +6,7 @@
 
 #include "bindings/native/counters.h"
 #include "bindings/native/errors.h"
+#include "bindings/native/profile.h"
 #include "bindings/native/standalone/arguments.h"
 #include "bindings/native/standalone/bindings.h"
 #include "bindings/native/standalone/host_buffer.h"
@@ -54,6 +55,7 @@ struct Launch {
   std::size_t hidden = 0;  // trailing parameters that are always null
 
   void run(Objects args) const {
+    const Span span;
     const std::vector<Param>& params = handle.layout.signature().params;
     if (args.size() + hidden != params.size()) {
       refuse(PyExc_TypeError, "takes ", params.size() - hidden, " arguments, and was given ",
@@ -75,6 +77,7 @@ struct Launch {
     ParamPointers pointers;
     const bool launched = [&] {
       const WithoutGil unlocked;
+      const Span::Driver timer(handle.counters);
       return handle.kernel->launch(plan, grid, queue.stream, capture,
                                    handle.layout.point_into(frame.data(), pointers));
     }();
@@ -206,12 +209,12 @@ void bind_kernels(nb::module_& module) {
 
   nb::class_<LibraryHandle>(module, "Library")
       .def("__init__",
-           [](LibraryHandle* self, nb::handle image) {
+           [](LibraryHandle* self, nb::handle image, std::string_view source) {
              const HostBuffer buffer(image);
              const Queue queue = Queue::current();
              const WithoutGil unlocked;
              release_if_due(queue.stream);
-             new (self) LibraryHandle{{}, std::make_shared<Library>(buffer.bytes())};
+             new (self) LibraryHandle{{}, std::make_shared<Library>(buffer.bytes(), source)};
            })
       .def("signatures",
            [](const LibraryHandle& self) { return to_python(self.library->kernels()); });

@@ -76,6 +76,7 @@ TritonLauncher::TritonLauncher(nb::handle spec, Signature signature)
                        integer(spec, "profile_scratch_align")},
       counters_(counters_for(nb::cast<std::string>(spec.attr("name")))) {
   packer_.place(layout_);
+  Span::mark_cold(&counters_);  // A launcher is built when its kernel is loaded.
 }
 
 void TritonLauncher::call(Objects args) const {
@@ -126,6 +127,7 @@ nb::object TritonLauncher::allocate(nb::handle allocator, const Scratch& scratch
   // In Python's ints, as the product can pass 64 bits.
   const nb::object size = nb::int_(to.programs.x * to.programs.y) *
                           nb::int_(to.programs.z * num_ctas_) * nb::int_(scratch.size);
+  const Span::Callback timer;
   return allocator(size, scratch.align, reinterpret_cast<std::uintptr_t>(to.stream));
 }
 
@@ -150,7 +152,7 @@ void TritonLauncher::launch(const Destination& to, const LaunchPlan& plan, const
   }
   if (!idle_enter.is_idle(hooks.enter)) {
     attach_context();
-    own(PyObject_CallOneArg(hooks.enter, hooks.metadata));
+    call_back(hooks.enter, hooks.metadata);
   }
 
   Frame frame(layout_.frame_words());
@@ -168,7 +170,7 @@ void TritonLauncher::launch(const Destination& to, const LaunchPlan& plan, const
     rethrow_about(prefix_);
   }
   submit(to, plan, frame.data(), args);
-  if (!idle_exit.is_idle(hooks.exit)) own(PyObject_CallOneArg(hooks.exit, hooks.metadata));
+  if (!idle_exit.is_idle(hooks.exit)) call_back(hooks.exit, hooks.metadata);
 }
 
 void TritonLauncher::verify(const Word* frame, Objects args) const {
@@ -194,6 +196,7 @@ void TritonLauncher::submit(const Destination& to, const LaunchPlan& plan, Word*
       keep_for_capture(to.function, capture);
     }
     ParamPointers params;
+    const Span::Driver timer(counters_);
     plan.launch(to.function, {to.programs.x * ctas, to.programs.y, to.programs.z}, to.stream,
                 layout_.point_into(frame, params));
   } catch (const std::exception&) {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "bindings/native/counters.h"
+#include "bindings/native/profile.h"
 #include "bindings/native/triton/packer.h"
 
 namespace kernlaunch {

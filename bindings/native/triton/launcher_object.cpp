@@ -20,6 +20,7 @@ LauncherObject* as_launcher(PyObject* self) { return reinterpret_cast<LauncherOb
 
 [[gnu::always_inline]] inline PyObject* run(PyObject* self, Objects args, bool has_keywords) {
   return guarded([&] {
+    const Span span;
     const TritonLauncher* launcher = as_launcher(self)->current;
     if (has_keywords) refuse(PyExc_TypeError, "a launcher takes no keyword arguments");
     if (!launcher) refuse(PyExc_RuntimeError, "this launcher's __init__ has not run");

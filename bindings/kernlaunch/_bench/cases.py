@@ -2,8 +2,10 @@
 
 import importlib.util
 import tempfile
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,12 @@ import torch
 import triton
 import triton.language as tl
 from triton.tools.tensor_descriptor import TensorDescriptor
+
+import kernlaunch
+from kernlaunch import dryrun
+
+#: In each timing. A real driver blocks once about a thousand launches are queued.
+LAUNCHES = 2000 if dryrun.is_loaded() else 400
 
 _FOLDER = tempfile.TemporaryDirectory()
 
@@ -22,6 +30,7 @@ SHAPES = {
     19: (5, 9, 5),
     28: (10, 9, 9),
     58: (14, 26, 18),
+    200: (60, 100, 40),
 }
 
 
@@ -32,6 +41,8 @@ class Case:
     launches: int = 1
     #: The part of the statement's time that the user's own callbacks take, as a statement.
     callbacks: str = "pass"
+    #: Entered around the timing.
+    during: Callable[[], AbstractContextManager[Any]] = nullcontext
 
 
 def make_kernel(parameters: list[str], preamble: str = "", body: str = "pass") -> Any:
@@ -185,6 +196,57 @@ def tensors(count: int) -> Case:
     return Case("kernel[(8,)](*values)", names)
 
 
+def duck_typed() -> Case:
+    class Pointer:
+        dtype = torch.float32
+
+        def data_ptr(self) -> int:
+            return address
+
+    case = like_five("kernel[(8,)](pointer, t1, t2, n0, 128)", pointer=Pointer())
+    address: int = case.names["t0"].data_ptr()
+    return case
+
+
+def numpy_float() -> Case:
+    scale = importlib.import_module("numpy").float64(0.5)
+    return like_five("kernel[(8,)]({}, scale)", scale=scale)
+
+
+@contextmanager
+def hooked() -> Iterator[None]:
+    hooks = triton.knobs.runtime.launch_enter_hook
+    hooks.add(id)
+    try:
+        yield
+    finally:
+        hooks.remove(id)
+
+
+def two_threads() -> Case:
+    """The time is for each launch, and includes the threads' start."""
+    case = plain(5)
+    loop = compile(f"for _ in range({LAUNCHES // 2}): {case.statement}", "loop", "exec")
+
+    def launch_on(stream: Any) -> None:
+        with torch.cuda.stream(stream):
+            exec(loop, dict(case.names))
+
+    def both() -> None:
+        stream = torch.cuda.current_stream()
+        threads = [threading.Thread(target=launch_on, args=(stream,)) for _ in range(2)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+
+    return Case("both()", {"both": both}, LAUNCHES)
+
+
+def profiled() -> AbstractContextManager[Any]:
+    return kernlaunch.profile(quiet=True) if kernlaunch.is_active() else nullcontext()
+
+
 #: How many times less host time than stock Triton each call has to take, if there is a target.
 CASES: dict[str, tuple[float | None, Callable[[], Case]]] = {
     "0 arguments": (20, lambda: plain(0)),
@@ -214,6 +276,12 @@ CASES: dict[str, tuple[float | None, Callable[[], Case]]] = {
     "kernel.run": (None, lambda: like_five("kernel.run({}, 128, grid=(8,), warmup=False)")),
     "str, float, dtype and function constexprs": (None, other_constexprs),
     "A tensor subclass": (None, subclass),
+    "A duck-typed pointer": (None, duck_typed),
+    "A NumPy float as a constexpr": (None, numpy_float),
+    "200 arguments, from a tuple": (None, lambda: plain(200, spread=True)),
+    "A launch hook": (None, lambda: replace(plain(5), during=hooked)),
+    "Two threads": (None, two_threads),
+    "5 arguments, while profiling": (None, lambda: replace(plain(5), during=profiled)),
     "4 tensors": (None, lambda: tensors(4)),
     "36 tensors": (None, lambda: tensors(36)),
 }

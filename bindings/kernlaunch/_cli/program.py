@@ -1,0 +1,95 @@
+"""The Python program that `run` and `profile` start, and the dry run that they may start it in."""
+
+import argparse
+import os
+import re
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from typing import Any
+
+from kernlaunch import _children, dryrun
+
+
+def _fault(text: str) -> dryrun.Fault:
+    match = re.fullmatch(r"(\w+)=(\d+)(?:@(\d+))?", text)
+    if not match:
+        raise argparse.ArgumentTypeError(f"{text!r} is not FUNCTION=CODE or FUNCTION=CODE@SKIP")
+    return dryrun.Fault(match[1], int(match[2]), int(match[3] or 0))
+
+
+def add_command(commands: Any, name: str, summary: str) -> tuple[argparse.ArgumentParser, Any]:
+    """Return the new command's parser, and its group of dry-run options."""
+    parser = commands.add_parser(
+        name,
+        help=summary,
+        usage=f"kernlaunch {name} [options] (SCRIPT | -m MODULE) [ARGUMENT ...]",
+        allow_abbrev=False,
+    )
+    parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
+    parser.add_argument("script", nargs=argparse.REMAINDER, help="the script and its arguments")
+    group = parser.add_argument_group("dry run")
+    group.add_argument(
+        "--dry-run", action="store_true", help="need no GPU: check launches, and run no kernel"
+    )
+    group.add_argument(
+        "--arch", choices=[f"sm_{arch}" for arch in dryrun.ARCHITECTURES], help="default: sm_90"
+    )
+    group.add_argument("--devices", type=int, metavar="N", help="default: 1")
+    group.add_argument(
+        "--fail",
+        type=_fault,
+        action="append",
+        metavar="FUNCTION=CODE[@SKIP]",
+        help="make one driver call fail, after SKIP calls have succeeded",
+    )
+    return parser, group
+
+
+def command_line(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> list[str]:
+    if arguments.module:
+        program = ["-m", *arguments.module, *arguments.script]
+    else:
+        program = arguments.script[arguments.script[:1] == ["--"] :]
+    if not program:
+        parser.error("give a script, or -m and a module")
+    for option in ("trace", "arch", "devices", "fail"):
+        if not arguments.dry_run and getattr(arguments, option, None) is not None:
+            parser.error(f"--{option} needs --dry-run")
+    return [sys.executable, *program]
+
+
+def environment(
+    parser: argparse.ArgumentParser, arguments: argparse.Namespace, trace: str | None = None
+) -> dict[str, str]:
+    base = dict(os.environ)
+    _children.include(base)
+    if not arguments.dry_run:
+        return base
+    try:
+        return dryrun.environment(
+            trace=trace,
+            arch=int((arguments.arch or "sm_90").removeprefix("sm_")),
+            devices=1 if arguments.devices is None else arguments.devices,
+            faults=arguments.fail or (),
+            base=base,
+        )
+    except (OSError, ValueError) as error:
+        parser.error(str(error))
+
+
+def run(command: list[str], variables: dict[str, str]) -> int:
+    """Return the program's exit status. We outlast a signal, to report on what it did till then."""
+    process = subprocess.Popen(command, env=variables)
+    # A terminal sends Ctrl-C to the program too. Anything else sends it to us alone.
+    in_foreground = False
+    with suppress(OSError), open("/dev/tty", "rb") as terminal:
+        in_foreground = os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        passed_on = number == signal.SIGTERM or not in_foreground
+        signal.signal(
+            number, (lambda n, _: process.send_signal(n)) if passed_on else lambda *_: None
+        )
+    status = process.wait()
+    return status if status >= 0 else 128 - status

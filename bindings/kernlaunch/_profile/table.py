@@ -1,0 +1,64 @@
+"""A profile's table, as cells and as text."""
+
+from kernlaunch._profile.report import KernelProfile, Report
+
+_CAUSES_SHOWN = 10
+
+
+def duration(nanoseconds: float) -> str:
+    for unit, size in (("s", 1e9), ("ms", 1e6), ("us", 1e3)):
+        if abs(nanoseconds) >= size * 0.9995:
+            value = nanoseconds / size
+            return f"{value:.0f} {unit}" if abs(value) >= 100 else f"{value:.3g} {unit}"
+    return f"{nanoseconds:.0f} ns"
+
+
+def _cells(kernel: KernelProfile, compared: bool) -> list[str]:
+    times = [
+        kernel.median,
+        kernel.p99,
+        kernel.total,
+        kernel.binding,
+        kernel.callbacks,
+        kernel.driver,
+    ]
+    cells = [f"{kernel.launches:,}", *(duration(t) if kernel.launches else "-" for t in times)]
+    cells += [f"{kernel.cold_calls:,}", duration(kernel.cold_total) if kernel.cold_calls else "-"]
+    if compared and kernel.saved is not None and kernel.total:
+        stock = kernel.total + kernel.saved
+        cells += [duration(stock), f"{duration(kernel.saved)} ({stock / kernel.total:.1f}x)"]
+    elif compared:
+        cells += ["-", "-"]
+    return [kernel.name, *cells]
+
+
+def rows(report: Report) -> list[list[str]]:
+    """Return the headings, and then a row for each kernel."""
+    compared = any(kernel.stock_mean is not None for kernel in report.kernels)
+    headings = ["kernel", "launches", "median", "p99", "total", "binding", "callbacks", "driver"]
+    headings += ["cold calls", "cold time", *["stock total", "saved"] * compared]
+    return [headings, *(_cells(kernel, compared) for kernel in report.kernels)]
+
+
+def causes(kernel: KernelProfile) -> list[str]:
+    return [text + f" ({count:,} times)" * (count > 1) for text, count in kernel.causes.items()]
+
+
+def _printable(text: str) -> str:
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def as_text(report: Report) -> str:
+    if not report.kernels:
+        return "kernlaunch profile: no kernel was launched through kernlaunch."
+    table = [[*cells, _printable(name)] for name, *cells in rows(report)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)][:-1]
+    lines = [f"Host time on {report.source}. Cold calls compile, load or tune, and stand apart."]
+    lines += ["  ".join([*map(str.rjust, row, widths), row[-1]]) for row in table]
+    for kernel in report.kernels:
+        if listed := causes(kernel):
+            lines += ["", _printable(kernel.name)]
+            lines += [f"  {_printable(cause)}" for cause in listed[:_CAUSES_SHOWN]]
+        if len(listed) > _CAUSES_SHOWN:
+            lines.append(f"  and {len(listed) - _CAUSES_SHOWN} more, which --json and --html list")
+    return "\n".join(lines)

@@ -1,0 +1,12 @@
+from typing import Any
+
+import triton
+
+
+def kernel_name(kernel: Any) -> str:
+    """Return the name of the function under any stack of wrappers."""
+    for _ in range(100):  # `fn` can lead in a circle.
+        if isinstance(kernel, triton.JITFunction) or not hasattr(kernel, "fn"):
+            break
+        kernel = kernel.fn
+    return str(getattr(kernel, "__name__", type(kernel).__name__))

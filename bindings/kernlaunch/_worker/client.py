@@ -1,0 +1,191 @@
+"""The client's end: a worker that is started when needed, and started again after it is lost."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+from kernlaunch import _images
+from kernlaunch._compile import Compiled
+from kernlaunch._errors import DeviceLostError
+from kernlaunch._worker import protocol
+from kernlaunch._worker.channel import Channel, ChannelBroken
+from kernlaunch._worker.remote import Buffer, Handle, Module, TensorMap
+
+
+class WorkerError(RuntimeError):
+    """The worker has crashed, or a handle belongs to one that is gone."""
+
+
+@dataclass
+class Counters:
+    launches: int = 0
+    bytes_sent: int = 0
+    bytes_received: int = 0
+    restarts: int = 0
+    #: Spent in requests, waiting included.
+    nanoseconds: int = 0
+
+    @property
+    def seconds(self) -> float:
+        return self.nanoseconds / 10**9
+
+    @property
+    def launches_per_second(self) -> float:
+        return self._per_second(self.launches)
+
+    @property
+    def bytes_per_second(self) -> float:
+        return self._per_second(self.bytes_sent + self.bytes_received)
+
+    def _per_second(self, count: int) -> float:
+        if not self.nanoseconds:
+            return 0.0
+        return float(min(Fraction(count * 10**9, self.nanoseconds), Fraction(sys.float_info.max)))
+
+
+class Worker:
+    """A connection to a worker. Threads may share it, and take turns."""
+
+    def __init__(
+        self, command: Sequence[str], timeout: float | None, env: Mapping[str, str] | None
+    ) -> None:
+        self._settings = list(command), env, timeout
+        self._channel: Channel | None = None
+        self._lock = threading.RLock()
+        self._dropped: list[Handle] = []
+        self.counters = Counters()
+        #: That of the latest worker, on its own host.
+        self.pid = 0
+        with self._lock:
+            self._start()
+
+    def _start(self) -> Channel:
+        if self._channel and self._channel.is_open:
+            return self._channel
+        self.counters.restarts += self._channel is not None
+        self._channel = channel = Channel(*self._settings)
+        hello = {"op": "hello", "version": protocol.VERSION, "attached": True}
+        try:
+            self.pid = self._exchange(channel, hello)["pid"]
+        except BaseException:
+            channel.close()
+            raise
+        return channel
+
+    def _exchange(
+        self, channel: Channel, message: dict[str, Any], payload: Any = None, into: Any = None
+    ) -> dict[str, Any]:
+        if payload is not None:
+            message["bytes"] = len(payload)
+        line = protocol.to_line(message)
+        before = channel.sent, channel.received, time.perf_counter_ns()
+        try:
+            reply = channel.request(line, payload or b"", into)
+        except BaseException as error:  # Even after Ctrl-C, the stream is out of step for good.
+            channel.close()
+            if isinstance(error, ChannelBroken):
+                raise WorkerError(f"the worker {error} (exit status {channel.status})") from None
+            raise
+        finally:
+            self.counters.bytes_sent += channel.sent - before[0]
+            self.counters.bytes_received += channel.received - before[1]
+            self.counters.nanoseconds += time.perf_counter_ns() - before[2]
+        if "error" not in reply:
+            self.counters.launches += message["op"] == "launch"
+            return reply
+        failure = protocol.rebuild_error(reply["error"])
+        if isinstance(failure, DeviceLostError):
+            channel.close()
+            failure.args = (f"{failure}. That process was the worker: the next use starts another",)
+        raise failure
+
+    def _request(
+        self,
+        message: dict[str, Any],
+        uses: Sequence[Handle] = (),
+        payload: Any = None,
+        into: Any = None,
+    ) -> tuple[dict[str, Any], Channel]:
+        with self._lock:
+            for handle in uses:
+                if handle.channel is not self._channel or not handle.channel.is_open:
+                    raise WorkerError(
+                        f"this {handle.kind} belongs to a worker that is gone, or to another "
+                        "connection: create it again"
+                    )
+            channel = self._start()
+            if self._dropped:
+                dropped = [self._dropped.pop() for _ in range(len(self._dropped))]
+                live = [handle.number for handle in dropped if handle.channel is channel]
+                self._exchange(channel, {"op": "free", "handles": live})
+            return self._exchange(channel, message, payload, into), channel
+
+    def compile(self, source: str, arch: str | None = None, **options: Any) -> Compiled:
+        """As `kernlaunch.compile`, on the worker's host, and by default for its device."""
+        reply, _ = self._request({"op": "compile", "source": source, "arch": arch, **options})
+        ptx, cubin = reply["payload"][: reply["ptx_bytes"]], reply["payload"][reply["ptx_bytes"] :]
+        return Compiled(bytes(ptx).decode(), bytes(cubin), reply["log"], reply["symbols"])
+
+    def load(self, image: _images.Source) -> Module:
+        """As `kernlaunch.load`. A path is a file of this host's."""
+        message: dict[str, Any] = {"op": "load"}
+        if isinstance(image, Compiled):
+            message |= {"ptx_bytes": len(image.ptx.encode()), "symbols": image.symbols}
+            image = image.ptx.encode() + image.cubin
+        with _images.opened(image) as data:
+            reply, channel = self._request(message, payload=memoryview(data).cast("B"))
+        return Module(self, Handle(channel, reply["module"], "module"), reply["kernels"])
+
+    def Buffer(self, source: Any, dtype: object = None) -> Buffer:
+        """As `kernlaunch.Buffer`, on the worker's device."""
+        return Buffer(self, source, dtype)
+
+    def TensorMap(self, base: Any, box: Sequence[int], **options: Any) -> TensorMap:
+        """As `kernlaunch.TensorMap`, for one of the worker's buffers."""
+        return TensorMap(base, box, options)
+
+    def synchronize(self) -> None:
+        """Do nothing, as each launch has ended by the time that it returns."""
+
+    def close(self) -> None:
+        if self._channel:
+            self._channel.close()
+
+    def __enter__(self) -> Worker:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def connect(
+    command: Sequence[str] | None = None,
+    *,
+    timeout: float | None = 300,
+    env: Mapping[str, str] | None = None,
+) -> Worker:
+    """Start a worker, and return the connection to it.
+
+    Args:
+        command: What starts it, such as ["ssh", "gpu-host", "kernlaunch", "worker"]. By default, a
+            worker on this host.
+        timeout: Seconds of silence after which a call raises TimeoutError and the worker is stopped.
+        env: The command's environment.
+    """
+    if isinstance(command, str):
+        raise TypeError("the command is a list of arguments, and no shell reads it")
+    if timeout is not None and not 0 < timeout < 2**21:
+        raise ValueError(f"the timeout is a positive number of seconds or None, not {timeout}")
+    # By the package's own path, which a `pip install --target` folder needs.
+    home = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+    start = f"import sys; sys.path.append({home!r}); from kernlaunch._worker.server import serve"
+    return Worker(
+        command or [sys.executable, "-P", "-c", f"{start}; sys.exit(serve())"], timeout, env
+    )

@@ -1,0 +1,204 @@
+"""The worker's end. Each request is served by the local API, and so checked by the same code."""
+
+import io
+import json
+import os
+import secrets
+import select
+import stat
+import threading
+from collections.abc import Callable
+from itertools import count
+from typing import Any, BinaryIO
+
+import kernlaunch
+from kernlaunch._worker import protocol
+from kernlaunch._worker.protocol import MAX_LINE, MAX_PAYLOAD, ProtocolError
+
+Reply = dict[str, Any] | tuple[dict[str, Any], bytes | bytearray]
+
+
+class Session:
+    """The operations. Each takes its request's fields, and `payload` if bytes follow the request."""
+
+    def __init__(self, on_attach: Callable[[], None]) -> None:
+        self._on_attach = on_attach
+        self._objects: dict[int, Any] = {}
+        # Not from 0, so that a handle of an earlier worker's means nothing here.
+        self._handles = count(secrets.randbits(52))
+
+    def _keep(self, thing: object) -> int:
+        self._objects[handle := next(self._handles)] = thing
+        return handle
+
+    def _find(self, handle: Any, kind: type) -> Any:
+        thing = self._objects.get(handle) if type(handle) is int else None
+        if not isinstance(thing, kind):
+            raise ValueError(f"this worker has no {kind.__name__.lower()} {handle!r:.40}")
+        return thing
+
+    def hello(self, version: int, attached: bool = False) -> Reply:
+        if version != protocol.VERSION:
+            raise ProtocolError(
+                f"this worker speaks version {protocol.VERSION}, not {version!r:.20}"
+            )
+        if attached:
+            self._on_attach()
+        return {
+            "version": protocol.VERSION,
+            "pid": os.getpid(),
+            "kernlaunch": kernlaunch.__version__,
+        }
+
+    def compile(self, source: str, arch: str | None = None, **options: Any) -> Reply:
+        compiled = kernlaunch.compile(source, arch, **options)
+        ptx = compiled.ptx.encode()
+        return {
+            "log": compiled.log,
+            "symbols": compiled.symbols,
+            "ptx_bytes": len(ptx),
+        }, ptx + compiled.cubin
+
+    def load(self, payload: bytearray, ptx_bytes: int = 0, symbols: Any = None) -> Reply:
+        if ptx_bytes:
+            ptx, cubin = payload[:ptx_bytes].decode(), bytes(payload[ptx_bytes:])
+            module = kernlaunch.load(kernlaunch.Compiled(ptx, cubin, "", dict(symbols or {})))
+        else:
+            module = kernlaunch.load(payload)
+        return {"module": self._keep(module), "kernels": list(module.signatures.values())}
+
+    def kernel(self, module: int, kernel: str, signature: str | None = None) -> Reply:
+        return {"signature": self._kernel(module, kernel, signature).signature}
+
+    def _kernel(self, module: int, name: str, signature: str | None) -> "kernlaunch.Kernel":
+        kernel: kernlaunch.Kernel = self._find(module, kernlaunch.Module)[name]
+        return kernel if signature is None else kernel.with_signature(signature)
+
+    def alloc(self, size: int) -> Reply:
+        return {"buffer": self._keep(kernlaunch.Buffer((size,)))}
+
+    def write(self, buffer: int, payload: bytearray, offset: int = 0) -> Reply:
+        self._find(buffer, kernlaunch.Buffer).write(payload, offset)
+        return {}
+
+    def read(self, buffer: int, size: int, offset: int = 0) -> Reply:
+        if type(size) is not int or not 0 <= size <= MAX_PAYLOAD:
+            raise ProtocolError(f"one read is of 0 to {MAX_PAYLOAD} bytes")
+        return {}, self._find(buffer, kernlaunch.Buffer).read_into(bytearray(size), offset)
+
+    def free(self, handles: list[int]) -> Reply:
+        if unknown := [handle for handle in handles if handle not in self._objects]:
+            raise ValueError(f"this worker has no module or buffer {unknown[0]!r:.40}")
+        for handle in set(handles):
+            del self._objects[handle]
+        return {}
+
+    def _argument(self, value: Any, kind: Callable[[], str | None]) -> Any:
+        if not isinstance(value, dict):
+            return value
+        if "buffer" not in value:
+            return protocol.decode_value(value, kind() if value.get("format") == "e" else None)
+        buffer = self._find(value["buffer"], kernlaunch.Buffer)
+        return kernlaunch.TensorMap(buffer, **value["map"]) if "map" in value else buffer
+
+    def launch(self, module: int, kernel: str, grid: Any, args: list[Any], **options: Any) -> Reply:
+        if "stream" in options:
+            raise ProtocolError("a worker has no streams: each launch ends before its reply")
+        chosen = self._kernel(module, kernel, options.pop("signature", None))
+
+        def kind_of(index: int) -> Callable[[], str | None]:
+            return lambda: next((p.kind for p in chosen.signature.params[index:]), None)
+
+        chosen.bind(grid, **options)(*(self._argument(v, kind_of(i)) for i, v in enumerate(args)))
+        kernlaunch.synchronize()  # So that a fault is reported for the launch that caused it.
+        return {}
+
+
+_OPERATIONS = {name for name in vars(Session) if not name.startswith("_")}
+
+
+class Server:
+    def __init__(self, requests: io.BufferedReader, replies: BinaryIO) -> None:
+        self._requests, self._replies = requests, replies
+        self._session = Session(lambda: _exit_on_hangup(requests.fileno()))
+        self._unread = 0  # bytes of a payload that was refused
+
+    def _read_request(self, line: bytes) -> dict[str, Any]:
+        if len(line) > MAX_LINE:
+            while line and not line.endswith(b"\n"):
+                line = self._requests.readline(MAX_LINE)
+            raise ProtocolError(f"a request's line is limited to {MAX_LINE} bytes")
+        try:
+            request = json.loads(line)
+        except (ValueError, RecursionError) as error:
+            raise ProtocolError(f"the request is not JSON: {error}") from None
+        if not isinstance(request, dict):
+            raise ProtocolError("a request is a JSON object")
+        if "bytes" not in request:
+            return request
+        size = request.pop("bytes")
+        if type(size) is not int or size < 0:
+            raise ProtocolError("`bytes` is the number of bytes that follow the line")
+        if size > MAX_PAYLOAD:
+            self._unread = size
+            raise ProtocolError(f"{size} bytes follow the request, and the limit is {MAX_PAYLOAD}")
+        request["payload"] = payload = bytearray(size)
+        if (received := self._requests.readinto(payload)) != size:
+            raise ProtocolError(f"the input ended after {received} of the request's {size} bytes")
+        return request
+
+    def _answer(self, line: bytes) -> Reply:
+        request = self._read_request(line)
+        operation = request.pop("op", None)
+        if not isinstance(operation, str) or operation not in _OPERATIONS:
+            raise ProtocolError(f"`op` is one of {sorted(_OPERATIONS)}")
+        if not isinstance(request.get("payload", bytearray()), bytearray):
+            raise ProtocolError("`payload` is not a field: bytes follow the line")
+        reply: Reply = getattr(self._session, operation)(**request)
+        return reply
+
+    def _send(self, reply: Reply) -> None:
+        if isinstance(reply, tuple):
+            self._replies.write(protocol.to_line({**reply[0], "bytes": len(reply[1])}))
+            self._replies.write(reply[1])
+        else:
+            self._replies.write(protocol.to_line(reply))
+        self._replies.flush()
+
+    def run(self) -> int:
+        while line := self._requests.readline(MAX_LINE + 1):
+            if line.isspace():
+                continue
+            try:
+                reply = self._answer(line)
+            except kernlaunch.DeviceLostError as error:
+                self._send({"error": protocol.describe_error(error)})
+                return 3
+            except Exception as error:
+                reply = {"error": protocol.describe_error(error)}
+            self._send(reply)
+            while self._unread and (skipped := self._requests.read(min(self._unread, 1 << 20))):
+                self._unread -= len(skipped)
+        return 0
+
+
+def _exit_on_hangup(descriptor: int) -> None:
+    """End the process when the other end goes, even while a kernel that never ends is waited for."""
+
+    def watch() -> None:
+        poller = select.poll()
+        poller.register(descriptor, select.POLLRDHUP)
+        poller.poll()
+        os._exit(0)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def serve() -> int:
+    # The protocol moves to descriptors of its own, and a kernel's printf goes to standard error.
+    requests, replies = os.dup(0), os.dup(1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    if stat.S_ISFIFO(os.fstat(replies).st_mode):
+        _exit_on_hangup(replies)
+    return Server(open(requests, "rb", 1 << 16), open(replies, "wb")).run()

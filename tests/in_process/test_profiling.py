@@ -1,0 +1,60 @@
+"""`with kernlaunch.profile()`."""
+
+import os
+from pathlib import Path
+
+import pytest
+from fixtures import natively, warm
+
+import kernlaunch
+from harness import TESTS
+from kernlaunch import dryrun
+
+
+def test_only_the_block_is_profiled_and_it_may_raise(kernel, x, capsys):
+    def call():
+        return kernel[(1,)](x, 5)
+
+    warm(call)
+    with pytest.raises(ZeroDivisionError), kernlaunch.profile() as profile:  # noqa: PT012
+        for _ in range(7):
+            call()
+        raise ZeroDivisionError
+    warm(call)
+    (row,) = profile.report.kernels
+    assert (row.name, row.launches + row.cold_calls) == ("subject", 7)
+    assert "subject" in capsys.readouterr().err
+
+
+def test_it_never_synchronises(kernel, x):
+    with kernlaunch.profile(quiet=True):
+        warm(lambda: kernel[(1,)](x, 5))
+        dryrun.fail("cuCtxSynchronize", 999)
+        natively(lambda: kernel[(1,)](x, 5))
+        kernel[(1,)](x, 16)
+    with pytest.raises(kernlaunch.DriverError):  # The fault was still waiting.
+        kernlaunch.synchronize()
+
+
+def test_standalone_launches_are_profiled_in_bounded_space():
+    launch = kernlaunch.load(TESTS.parent / "examples/saxpy.ptx")["saxpy"][1, 32]
+    sizes = []
+    with kernlaunch.profile(quiet=True) as profile, dryrun.instant():
+        for _ in range(2):
+            for _ in range(150_000):
+                launch(0, 1.0, None, None)
+            folder = Path(os.environ["KERNLAUNCH_PROFILE"])
+            sizes.append(sum(path.stat().st_blocks for path in folder.iterdir()))
+    (row,) = profile.report.kernels
+    assert row.launches + row.cold_calls == 300_000
+    assert len(profile.report.events) + profile.report.dropped_events == 300_000
+    assert sizes[1] <= sizes[0] + 64
+
+
+def test_a_kernels_name_stays_text(kernel, x, tmp_path):
+    with kernlaunch.profile(quiet=True) as profile:
+        kernel[(1,)](x, 5)
+    profile.report.kernels[0].name = "<b>\x1b[2J\n"
+    profile.report.save_html(tmp_path / "page")
+    assert "<b>" not in (tmp_path / "page").read_text()
+    assert "<b>\\x1b[2J\\n" in str(profile.report)

@@ -1,0 +1,220 @@
+"""The worker through its client: over a pipe, and over ssh."""
+
+import ctypes
+import getpass
+import os
+import shlex
+import signal
+import socket
+import struct
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import kernlaunch
+from harness import TESTS, clean_environment
+from kernlaunch import DeviceLostError, WorkerError, dryrun
+from kernlaunch._worker.client import Counters
+
+SAXPY = TESTS.parent / "examples/saxpy.ptx"
+SECOND_LAUNCH_FAULTS = [dryrun.Fault("cuLaunchKernelEx", 700, 1)]
+
+
+def dry(**machine):
+    return dryrun.environment(base=clean_environment(), **machine)
+
+
+def launches(trace):
+    return [event for event in dryrun.read_trace(trace) if event["event"] == "launch"]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 20
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def is_gone(pid):
+    try:
+        return ") Z " in Path(f"/proc/{pid}/stat").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return True
+
+
+@pytest.fixture
+def worker(tmp_path):
+    with kernlaunch.connect(env=dry(trace=tmp_path / "trace")) as worker:
+        yield worker
+
+
+@pytest.fixture(scope="module")
+def ssh(tmp_path_factory):
+    """The start of a command that runs on an sshd of our own, on loopback."""
+    if not os.path.exists("/usr/sbin/sshd"):
+        pytest.skip("needs sshd")
+    folder = tmp_path_factory.mktemp("ssh")
+    for key in ("host", "user"):
+        subprocess.run(["ssh-keygen", "-q", "-ted25519", "-N", "", "-f", folder / key], check=True)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    (folder / "known").write_text(f"[127.0.0.1]:{port} {(folder / 'host.pub').read_text()}")
+    if os.getuid() == 0:
+        os.makedirs("/run/sshd", exist_ok=True)
+    settings = [f"ListenAddress=127.0.0.1:{port}", f"AuthorizedKeysFile={folder}/user.pub"]
+    settings += ["StrictModes=no", "PidFile=none", "PasswordAuthentication=no"]
+    daemon = ["/usr/sbin/sshd", "-De", "-f/dev/null", "-h", folder / "host"]
+    with subprocess.Popen([*daemon, *(f"-o{s}" for s in settings)], stderr=subprocess.PIPE) as sshd:
+        try:
+            assert any(b"Server listening" in line for line in sshd.stderr)
+            options = [
+                "-oBatchMode=yes",
+                f"-oUserKnownHostsFile={folder}/known",
+                "-oLogLevel=ERROR",
+            ]
+            target = f"{getpass.getuser()}@127.0.0.1"
+            yield ["ssh", "-F/dev/null", f"-p{port}", f"-i{folder}/user", *options, target]
+        finally:
+            sshd.terminate()
+
+
+def connect_over(ssh, **machine):
+    added = [f"{k}={v}" for k, v in dry(**machine).items() if os.environ.get(k) != v]
+    remote = shlex.join(["env", *added, sys.executable, "-m", "kernlaunch", "worker"])
+    return kernlaunch.connect([*ssh, remote])
+
+
+def alternate(worker, count):
+    outcomes = []
+    for _ in range(count // 2):
+        launch, x = worker.load(SAXPY)["saxpy"][1, 32], worker.Buffer(16)
+        pid = worker.pid
+        launch(4, 2.0, x, x)
+        outcomes.append("ran")
+        with pytest.raises(DeviceLostError, match="the next use starts another") as caught:
+            launch(4, 2.0, x, x)
+        outcomes.append(caught.value.code)
+        wait_until(lambda pid=pid: is_gone(pid))
+    return outcomes
+
+
+def test_good_and_fatal_launches_alternate():
+    with kernlaunch.connect(env=dry(faults=SECOND_LAUNCH_FAULTS)) as worker:
+        assert alternate(worker, 100) == ["ran", 700] * 50
+        assert (worker.counters.launches, worker.counters.restarts) == (50, 49)
+
+
+def test_over_ssh(ssh):
+    with connect_over(ssh, faults=SECOND_LAUNCH_FAULTS) as worker:
+        assert alternate(worker, 6) == ["ran", 700] * 3
+        data = os.urandom(3_000_001)
+        assert worker.Buffer(data).read() == data
+    wait_until(lambda: is_gone(worker.pid))
+
+
+def test_arguments_arrive_as_they_would_locally(worker, tmp_path):
+    source = """#include <cuda_fp16.h>
+    struct Pair { double d; long i; };
+    __global__ void k(float*, char, unsigned long, float, double, __half, Pair, bool, void*) {}"""
+    kernel, x = worker.load(worker.compile(source))["k"], worker.Buffer((4,), "float32")
+    pair = np.array([(1.5, -3)], "f8,i8")[0]
+    values = [-3, 2**64 - 1, float("-inf"), ctypes.c_double(0.1), np.float16(2), pair, True, None]
+    kernel.bind((2, 3), 64, shared=128)(x, *values)
+    (launch,) = launches(tmp_path / "trace")
+    packed = struct.pack("<bQfdedq?Q", -3, 2**64 - 1, float("-inf"), 0.1, 2, 1.5, -3, True, 0)
+    assert "".join(launch["params"][1:]) == packed.hex()
+    assert (launch["grid"], launch["block"], launch["shared"]) == ([2, 3, 1], [64, 1, 1], 128)
+
+
+def test_bad_launches_cost_nothing(worker, tmp_path):
+    module, x = worker.load(SAXPY), worker.Buffer(16)
+    for arguments, error in [
+        ((4, 2.0, x), TypeError),
+        ((4.5, 2.0, x, x), TypeError),
+        ((2**40, 2.0, x, x), OverflowError),
+        ((4, 2.0, np.zeros(4), x), TypeError),
+        ((4, "2", x, x), TypeError),
+    ]:
+        with pytest.raises(error, match="saxpy"):
+            module["saxpy"][1, 32](*arguments)
+    with pytest.raises(KeyError, match="absent"):
+        module["absent"]
+    with pytest.raises(kernlaunch.CompileError, match=r"\(1\): error"):
+        worker.compile("nonsense x;")
+    with pytest.raises(kernlaunch.ImageError):
+        worker.load(b"\x7fELF")
+    with pytest.raises(ValueError, match="do not fit"):
+        x.write(bytes(17))
+    assert not launches(tmp_path / "trace")
+    module["saxpy"][1, 32](4, 2.0, x, x)
+    assert (worker.counters.launches, worker.counters.restarts) == (1, 0)
+
+
+def test_threads_read_back_their_own_buffers(worker):
+    contents = [os.urandom(size) for size in (0, 1, 1 << 20, (2 << 20) + 5, *range(40))]
+    with ThreadPoolExecutor(4) as pool:
+        buffers = list(pool.map(worker.Buffer, contents))
+        assert list(pool.map(lambda buffer: buffer.read(), buffers)) == contents
+    assert min(worker.counters.bytes_sent, worker.counters.bytes_received) > 3 << 20
+
+
+@pytest.mark.parametrize(
+    ("number", "error"), [(signal.SIGKILL, WorkerError), (signal.SIGSTOP, TimeoutError)]
+)
+def test_old_handles_raise_after_a_crash_or_a_timeout(number, error):
+    with kernlaunch.connect(env=dry(), timeout=3) as worker:
+        module, old, pid = worker.load(SAXPY), worker.Buffer(b"old"), worker.pid
+        os.kill(pid, number)
+        with pytest.raises(error):
+            old.read()
+        assert is_gone(pid)
+        new = worker.Buffer(b"new")
+        launch = worker.load(SAXPY)["saxpy"][1, 32]
+        for use in (old.read, lambda: module["saxpy"], lambda: launch(0, 1.0, old, new)):
+            with pytest.raises(WorkerError, match="a worker that is gone"):
+                use()
+        del old, module
+        assert new.read() == b"new"
+        assert worker.counters.restarts == 1
+
+
+def test_worker_does_not_outlive_a_killed_client():
+    code = "import kernlaunch as k; w = k.connect(); print(w.pid, flush=True); input()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code], env=dry(), **pipes) as client:
+        pid = int(client.stdout.readline())
+        assert not is_gone(pid)
+        client.kill()
+    wait_until(lambda: is_gone(pid))
+
+
+def test_a_command_that_is_no_worker_is_explained():
+    with pytest.raises(WorkerError, match=r"Welcome.*not a reply"):
+        kernlaunch.connect(["sh", "-c", "echo Welcome; cat >/dev/null"])
+    with pytest.raises(WorkerError, match="exit status 9"):
+        kernlaunch.connect(["sh", "-c", "exit 9"])
+
+
+def test_rates_at_zero_and_at_huge_values():
+    assert Counters(launches=5).launches_per_second == Counters().bytes_per_second == 0
+    assert Counters(launches=10**400, nanoseconds=10**400).launches_per_second == 1e9
+    assert Counters(bytes_sent=10**400, nanoseconds=1).bytes_per_second == sys.float_info.max
+
+
+@pytest.mark.gpu
+@pytest.mark.usefixtures("gpu")
+def test_out_of_bounds_kernels_cost_only_their_worker():
+    source = 'extern "C" __global__ void put(int* p, long i, int v) { printf("{\\n"); p[i] = v; }'
+    with kernlaunch.connect() as worker:
+        compiled = worker.compile(source)
+        for value in range(1, 51):
+            launch, out = worker.load(compiled)["put"][1, 1], worker.Buffer(4)
+            launch(out, 0, value)
+            assert out.read() == struct.pack("i", value)
+            with pytest.raises(DeviceLostError):
+                launch(out, 1 << 40, value)
