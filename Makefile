@@ -11,6 +11,9 @@ MAIN := default-2.11.0
 NEWEST := 3.14-2.16.0
 #         CUDA 12      Triton 3.7  Triton 3.8  Triton 3.9
 OTHERS := 3.12-2.10.0 3.12-2.13.0 3.13-2.14.1 $(NEWEST)
+BENCH_OLDEST := 3.13-2.11.0
+PEERS := $(NEWEST)-peers
+FBTRITON := 3.14-2.13.0-fbtriton
 
 # The newest that the distribution has.
 LLVM_VERSIONS := 22 21 20 19 18 17 16 15
@@ -22,7 +25,7 @@ PRODUCT := pyproject.toml CMakeLists.txt \
   $(shell find bindings cmake dryrun launcher signature -not -path '*__pycache__*')
 CPP = $(shell git ls-files -co --exclude-standard '*.cpp' '*.c' '*.h')
 
-.PHONY: demo test test-all test-cpp fuzz lint format bench wheel configure system-packages test-packages
+.PHONY: demo test test-all test-cpp fuzz lint format bench instructions wheel configure system-packages test-packages
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -53,10 +56,20 @@ fuzz: $(TOOLS)/ready test-packages
 	cd build/fuzz && for format in ptx cubin fatbin ll; do \
 	  tests/fuzz/readers_fuzzer $(FUZZ) -timeout=10 -verbosity=0 -print_funcs=0 -print_final_stats=1 corpus/$$format || exit; done
 
-bench: test-cpp build/installed-$(MAIN) build/installed-$(NEWEST)
+bench: test-cpp build/installed-$(BENCH_OLDEST) build/installed-$(PEERS) build/installed-$(FBTRITON)
 	build/cpp/bench/core_bench
-	$(CACHE)/$(MAIN)/bin/python bench/overhead.py
-	$(CACHE)/$(NEWEST)/bin/python bench/overhead.py
+	$(CACHE)/$(BENCH_OLDEST)/bin/kernlaunch bench --dry-run --json build/bench-oldest.json
+	$(CACHE)/$(PEERS)/bin/kernlaunch bench --dry-run --json build/bench-newest.json
+	$(UV) pip uninstall --python $(CACHE)/$(FBTRITON) triton
+	$(UV) pip install --python $(CACHE)/$(FBTRITON) --no-deps --reinstall fbtriton
+	$(CACHE)/$(PEERS)/bin/python bench/peers.py --save build/peers \
+	  --fbtriton $(CACHE)/$(FBTRITON)/bin/python
+	$(CACHE)/$(PEERS)/bin/kernlaunch run --dry-run bench/argument_costs.py
+	$(CACHE)/$(PEERS)/bin/python bench/worker_costs.py
+
+# To accept today's counts: make instructions INSTRUCTIONS=--update
+instructions: build/installed-$(MAIN) test-packages
+	$(CACHE)/$(MAIN)/bin/python bench/instructions.py $(INSTRUCTIONS)
 
 lint: configure
 	$(TOOLS)/bin/clang-format --dry-run --Werror $(CPP)
@@ -108,7 +121,8 @@ build/wheel-%: $(PRODUCT) | $(CACHE)/python-%/bin/python
 python_of = $(word 1,$(subst -, ,$1))
 torch_of = $(word 2,$(subst -, ,$1))
 extra_of = $(if $(filter %-demo,$1),,[compile$(if $(filter %-2.10.0,$1),-cu12)])
-packages_of = $(if $(filter %-demo,$1),'triton==3.9.*',torch==$(call torch_of,$1) numpy pytest)
+packages_of = $(if $(filter %-demo,$1),'triton==3.9.*',torch==$(call torch_of,$1) numpy pytest) \
+  $(if $(filter %-peers,$1),apache-tvm-ffi cuda-core cupy-cuda13x)
 
 # Phony in effect: another checkout may have put its own wheel into the shared environment.
 .SECONDEXPANSION:

@@ -17,7 +17,7 @@ endfunction()
 
 list_names(error_codes.inc ERROR_CODE "\n +(CUDA_ERROR_[A-Z_0-9]+) += " CUDA_SUCCESS)
 # Prototypes, and the versioned names that macros give to some of them.
-list_names(functions.inc FUNCTION "[ (](cu(da)?[A-Z][A-Za-z0-9]+(_v[0-9])?)[()\n]")
+list_names(functions.inc FUNCTION "[ (\n](cu(da)?[A-Z][A-Za-z0-9]+(_v[0-9])?)[()\n]")
 
 add_library(dryrun_cuda12 OBJECT device_properties.cpp)
 target_include_directories(dryrun_cuda12 SYSTEM PRIVATE ${CUDA12_INCLUDE} ${CUDA_CRT_INCLUDE})

@@ -62,16 +62,16 @@ def encode_value(value: Any) -> Any:
         return value
     if type(value) is float:
         return value if math.isfinite(value) else {"float": repr(value)}
-    if any(hasattr(value, name) for name in ("__dlpack__", "data_ptr")) or isinstance(
-        value, TensorMap
-    ):
-        raise TypeError("is an array of this process: copy it to one of the worker's buffers")
     try:
         view = memoryview(value)
-    except TypeError:
-        raise TypeError(
-            f"is a {type(value).__name__}, which cannot be passed to a kernel"
-        ) from None
+    except (TypeError, BufferError):
+        view = None
+    is_array = hasattr(value, "data_ptr") or isinstance(value, TensorMap)
+    # From NumPy 2.6, scalars have __dlpack__ too.
+    if is_array or (hasattr(value, "__dlpack__") and (view is None or view.ndim)):
+        raise TypeError("is an array of this process: copy it to one of the worker's buffers")
+    if view is None:
+        raise TypeError(f"is a {type(value).__name__}, which cannot be passed to a kernel")
     code = view.format.lstrip("<=@")
     is_scalar = view.ndim == 0 and code in (*_SCALARS, "e")
     return {"hex": view.hex(), **({"format": code} if is_scalar else {})}

@@ -23,11 +23,24 @@ bool plain_scalar(PyObject* value) {
   return buffer->ndim == 0 && !std::strchr(buffer->format, 'T');
 }
 
+// From NumPy 2.6, scalars have __dlpack__ too. They are read-only host buffers with no dimension.
+bool is_dlpack_array(PyObject* value) {
+  if (!_PyType_Lookup(Py_TYPE(value), names.__dlpack__)) return false;
+  if (!PyObject_CheckBuffer(value)) return true;
+  Py_buffer view;
+  if (PyObject_GetBuffer(value, &view, PyBUF_RECORDS_RO) < 0) {
+    PyErr_Clear();
+    return true;
+  }
+  const bool is_scalar = view.ndim == 0 && view.readonly;
+  PyBuffer_Release(&view);
+  return !is_scalar;
+}
+
 // A NumPy or ctypes scalar as a Python number, and anything else as it is.
 nb::object plain_number(PyObject* value) {
   if (PyLong_Check(value) || PyFloat_Check(value)) return nb::borrow(value);
-  if (_PyType_Lookup(Py_TYPE(value), names.__dlpack__) ||
-      nb::hasattr(value, names.__cuda_array_interface__)) {
+  if (is_dlpack_array(value) || nb::hasattr(value, names.__cuda_array_interface__)) {
     refuse(PyExc_TypeError, "takes a number, not an array");  // Reading one would wait for the GPU.
   }
   if (!PyObject_CheckBuffer(value)) return nb::borrow(value);
@@ -182,7 +195,7 @@ std::optional<Word> ArgumentReader::read_array(PyObject* value) {
   PyTypeObject* type = Py_TYPE(value);
   const bool is_torch = _PyType_Lookup(type, names.__torch_function__);
   Word address = 0;
-  if (!is_torch && _PyType_Lookup(type, names.__dlpack__)) {
+  if (!is_torch && is_dlpack_array(value)) {
     address = read_dlpack(value);
   } else if (const nb::object interface =
                  is_torch ? nb::object() : find_attr(value, names.__cuda_array_interface__)) {
