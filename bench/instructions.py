@@ -1,6 +1,6 @@
 """Instructions for each launch, counted by callgrind, against the budget in instructions.json.
 
-A count does not depend on the machine's load. It does depend on the compiler and on CPython's build.
+A count depends on the compiler and on CPython's build, and not on the machine's load.
 """
 
 import argparse

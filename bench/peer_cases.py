@@ -14,6 +14,8 @@ import kernlaunch
 from kernlaunch._bench.cases import Case, call, make_arguments
 from peers import RAW_SHAPES, TENSOR_SHAPES
 
+torch.empty(1, device="cuda")  # Some peers expect a current context.
+
 _TVM_FFI = """
 #include <tvm/ffi/container/tensor.h>
 #include <tvm/ffi/extra/c_env_api.h>
@@ -38,7 +40,6 @@ def ptx(arguments: dict[str, Any]) -> str:
 
 
 def function_of(arguments: dict[str, Any]) -> int:
-    torch.cuda.synchronize()  # Which makes the context current.
     cuda, module, function = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_void_p()
     cuda.cuModuleLoadData(ctypes.byref(module), ptx(arguments).encode())
     cuda.cuModuleGetFunction(ctypes.byref(function), module, b"k")
@@ -93,7 +94,17 @@ def tvm_ffi(arguments: dict[str, Any]) -> Case:
             str(Path(root, "cu13/include")) for root in nvidia.submodule_search_locations or []
         ],
     )
-    return Case(call("launch", list(arguments)), {"launch": module.launch, **arguments})
+    launch = module.launch
+    launch.release_gil = False
+    return Case(call("launch", list(arguments)), {"launch": launch, **arguments})
+
+
+def tvm_ffi_converted(arguments: dict[str, Any]) -> Case:
+    from tvm_ffi import from_dlpack
+
+    return tvm_ffi(
+        {n: from_dlpack(value) if n[0] == "t" else value for n, value in arguments.items()}
+    )
 
 
 def cuda_core(arguments: dict[str, Any]) -> Case:
@@ -154,6 +165,7 @@ _GROUPS: list[tuple[Any, dict[str, tuple[int, int]], dict[str, Callable[..., Cas
             "Inductor, static": inductor_static,
             "Inductor, fast": inductor_fast,
             "TVM-FFI": tvm_ffi,
+            "TVM-FFI, own tensors": tvm_ffi_converted,
         },
     ),
     (

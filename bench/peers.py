@@ -22,6 +22,7 @@ TENSOR_SHAPES = {
 RAW_SHAPES = {f"{shape}, raw": counts for shape, counts in TENSOR_SHAPES.items()}
 LAUNCHERS = {
     **dict.fromkeys(["Inductor, static", "Inductor, fast", "TVM-FFI"], TENSOR_SHAPES),
+    "TVM-FFI, own tensors": dict(list(TENSOR_SHAPES.items())[1:]),
     **dict.fromkeys(["cuda.core", "cuda.bindings", "CuPy"], RAW_SHAPES),
 }
 DISPATCHED = [

@@ -24,7 +24,7 @@ struct Bytes {
   template <typename T>
   T read(std::uint64_t offset, const char* what) const {
     T value;
-    std::memcpy(&value, slice(offset, sizeof value, what).data.data(), sizeof value);
+    slice(offset, sizeof value, what).data.copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
   }
 

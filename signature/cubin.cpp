@@ -136,7 +136,8 @@ Kernels read_aligned(std::string_view bytes) {
   std::uint64_t read =
       0;  // Sections and names that overlap could make this far more than the file.
   const auto charge = [&](std::uint64_t size) {
-    if ((read += size) > 4 * bytes.size()) reject("cubin: its sections or names overlap");
+    read += size;
+    if (read > 4 * bytes.size()) reject("cubin: its sections or names overlap");
   };
   for (const auto& section : sections) {
     if (section.sh_type == llvm::ELF::SHT_SYMTAB) symbols = &section;

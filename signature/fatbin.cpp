@@ -88,7 +88,8 @@ std::vector<Entry> list_entries(const Bytes& file) {
       entry.payload.fail(0, concat(entry.describe(), " expands to ", size,
                                    " bytes, and the limit is ", kMaxEntryBytes));
     }
-    if ((expanded += size) > kMaxExpandedBytes) {
+    expanded += size;
+    if (expanded > kMaxExpandedBytes) {
       entry.payload.fail(
           0, concat("the entries expand to more than the limit of ", kMaxExpandedBytes, " bytes"));
     }

@@ -171,7 +171,8 @@ Param read_param(Lexer& lexer) {
     } else if (is_pointer && (lexer.accept(".global") || lexer.accept(".const") ||
                               lexer.accept(".shared") || lexer.accept(".local"))) {
       continue;
-    } else if (!param && (param = scalar_type(lexer.peek()))) {
+    } else if (const auto type = scalar_type(lexer.peek()); type && !param) {
+      param = type;
       lexer.next();
     } else {
       lexer.fail_expecting("a parameter type that a host can pass");

@@ -178,7 +178,7 @@ def test_old_handles_raise_after_a_crash_or_a_timeout(number, error):
         for use in (old.read, lambda: module["saxpy"], lambda: launch(0, 1.0, old, new)):
             with pytest.raises(WorkerError, match="a worker that is gone"):
                 use()
-        del old, module
+        old = module = None
         assert new.read() == b"new"
         assert worker.counters.restarts == 1
 

@@ -99,7 +99,7 @@ class Buffer(_native.DeviceMemory):
         return {
             "version": 3,
             "shape": self._shape,
-            "typestr": f"{'<' if self._dtype.size > 1 else '|'}{self._dtype.letter}{self._dtype.size}",
+            "typestr": "|<"[self._dtype.size > 1] + f"{self._dtype.letter}{self._dtype.size}",
             "data": (self._settle(), False),
         }
 

@@ -29,8 +29,9 @@ class TritonKernel:
             types = [kind for kind in signature.split(",") if kind.strip() not in ("", "constexpr")]
             if len(types) != (count := len(self._kernel.signature.params) - len(_SCRATCH)):
                 raise ValueError(
-                    f"{metadata['name']}: the signature lists {len(types)} parameters, and the image "
-                    f"has {count}. Triton compiles None, and usually an int equal to 1, into the kernel"
+                    f"{metadata['name']}: the signature lists {len(types)} parameters, and the "
+                    f"image has {count}. Triton compiles None, and usually an int equal to 1, into "
+                    "the kernel"
                 )
             self._kernel = self._kernel.with_signature(",".join([*types, *["*i8"] * len(_SCRATCH)]))
 

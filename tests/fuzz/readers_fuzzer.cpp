@@ -13,7 +13,8 @@ void check(const Kernels& kernels) {
   for (const auto& [name, signature] : kernels) {
     std::size_t bytes = 0;
     for (const Param& param : signature.params) {
-      if (param.size == 0 || (bytes += param.size) > kMaxParamBytes) std::abort();
+      bytes += param.size;
+      if (param.size == 0 || bytes > kMaxParamBytes) std::abort();
       const std::uint32_t fixed = Param::of(param.kind).size;
       if (fixed && fixed != param.size) std::abort();  // The packers would write the wrong width.
     }

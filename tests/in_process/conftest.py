@@ -1,4 +1,4 @@
-"""These tests run inside a dry run: `kernlaunch run --dry-run --devices 2 -m pytest <this folder>`."""
+"""These run in a dry run: `kernlaunch run --dry-run --devices 2 -m pytest <this folder>`."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Ways of calling that stay native, keys that are never too coarse, and what a call leaves behind."""
+"""Calls that stay native, keys that are never too coarse, and what a call leaves behind."""
 
 import collections
 import copy

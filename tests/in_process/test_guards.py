@@ -275,7 +275,7 @@ def test_replaced_launcher_is_called(call):
 def test_replaced_function_is_launched(driver, kernel, call, x):
     call.compiled.function = kernel[(1,)](x, 33).function
     call()
-    first, *_, other, last = driver.launches()
+    *_, other, last = driver.launches()
     assert last["image"] == other["image"]
 
 

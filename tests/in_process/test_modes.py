@@ -38,7 +38,7 @@ def test_verify_catches_a_wrong_variant(driver, kernel, x):
     )
     kernlaunch.install(verify=True)
     driver.launches()
-    with pytest.raises(VerificationError, match="subject: .* for the variant"):
+    with pytest.raises(VerificationError, match=r"subject: .* for the variant"):
         kernel[(1,)](x, 32)
     assert not driver.launches()
 

@@ -60,7 +60,8 @@ def as_chart(results: dict[str, Any], other: str = "stock Triton") -> str:
         return f'<text x="{at}" y="{y}" {style}>{escape(words)}</text>'
 
     def dot(at: object, y: int, side: str) -> str:
-        return f'<circle cx="{at}" cy="{y}" r="5" fill="{"#1769aa" if side == "ours" else "#d9730d"}"/>'
+        colour = "#1769aa" if side == "ours" else "#d9730d"
+        return f'<circle cx="{at}" cy="{y}" r="5" fill="{colour}"/>'
 
     parts = [
         '<rect width="100%" height="100%" fill="white"/>',

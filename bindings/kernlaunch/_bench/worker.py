@@ -37,7 +37,7 @@ def _seconds(statement: str, case: Case) -> float:
     setup = "\n".join(f"{name} = names[{name!r}]" for name in case.names)
     scope = {"names": case.names}
     timers = [timeit.Timer(code, setup, globals=scope) for code in (statement, "pass")]
-    with case.during(), _timing():
+    with _timing():
         loaded, empty = (timer.timeit(LAUNCHES // case.launches) for timer in timers)
     return (loaded - empty) / LAUNCHES
 
@@ -72,8 +72,10 @@ def _captured_launches(name: str) -> int:
 
 def time_case(name: str) -> dict[str, Any]:
     case = _warm(name)
-    before = _counts()
-    total = _seconds(case.statement, case)
+    with case.during():
+        exec(case.statement, dict(case.names))
+        before = _counts()
+        total = _seconds(case.statement, case)
     reached, ours = (after - start for after, start in zip(_counts(), before, strict=True))
     if not dryrun.is_loaded() or os.environ.get("REHEARSE_GPU_TESTS"):
         reached = _captured_launches(name) * LAUNCHES // case.launches

@@ -8,11 +8,13 @@ from kernlaunch._profile.report import VERSION, KernelProfile, Report
 
 _STYLE = """
 :root { color-scheme: light dark; font: 15px/1.45 system-ui, sans-serif }
-body { max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
+body { max-width: 80rem; margin: 2rem auto; padding: 0 1rem }
 .wide { overflow-x: auto }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
-th, td { padding: .35rem .6rem; text-align: right; white-space: nowrap; border-bottom: 1px solid #8884 }
-tr > :first-child { text-align: left; white-space: normal; min-width: 10rem }
+th, td { padding: .35rem .5rem; text-align: right; white-space: nowrap }
+tr { border-bottom: 1px solid #8884 }
+tr > :first-child { text-align: left; white-space: normal; min-width: 7rem }
+th { white-space: normal }
 tr > :first-child, h2, li { overflow-wrap: anywhere }
 h2 { font: 600 1rem ui-monospace, monospace; margin: 2rem 0 .5rem }
 svg { width: 100%; max-width: 46rem; font-size: 11px; fill: currentColor }
@@ -43,7 +45,10 @@ def _histogram(kernel: KernelProfile, first: int, last: int) -> str:
             f'width="{max(x(high) - x(low), 1):.1f}">'
             f"<title>{table.duration(low)} to {table.duration(high)}: {count:,}</title></rect>"
         )
-    for label, value, anchor in (("median", kernel.median, "end"), ("p99", kernel.p99, "start")):
+    for label, value, anchor in (
+        ("median&nbsp;", kernel.median, "end"),
+        ("&nbsp;p99", kernel.p99, "start"),
+    ):
         at = x(value)
         parts += [
             rule(at, "mark"),

@@ -81,7 +81,7 @@ def _pack(kind: str, value: Any, size: int) -> bytes:
     if kind.startswith("*") and not isinstance(value, int):
         address = value is not None and value.data_ptr()
         value = address and _native.device_address(address)
-    return (operator.index(value or 0) % 256**size).to_bytes(size, "little")
+    return (operator.index(value or 0) % (1 << 8 * size)).to_bytes(size, "little")
 
 
 def _expand(kind: Any, value: Any, metas: Iterator[Any]) -> Iterator[tuple[str, Any]]:

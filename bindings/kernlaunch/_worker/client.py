@@ -176,7 +176,7 @@ def connect(
     Args:
         command: What starts it, such as ["ssh", "gpu-host", "kernlaunch", "worker"]. By default, a
             worker on this host.
-        timeout: Seconds of silence after which a call raises TimeoutError and the worker is stopped.
+        timeout: Seconds of silence before a call raises TimeoutError and the worker is stopped.
         env: The command's environment.
     """
     if isinstance(command, str):

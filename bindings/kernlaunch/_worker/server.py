@@ -19,7 +19,7 @@ Reply = dict[str, Any] | tuple[dict[str, Any], bytes | bytearray]
 
 
 class Session:
-    """The operations. Each takes its request's fields, and `payload` if bytes follow the request."""
+    """The operations. Each takes its request's fields, and `payload` if bytes follow it."""
 
     def __init__(self, on_attach: Callable[[], None]) -> None:
         self._on_attach = on_attach
@@ -183,7 +183,7 @@ class Server:
 
 
 def _exit_on_hangup(descriptor: int) -> None:
-    """End the process when the other end goes, even while a kernel that never ends is waited for."""
+    """End the process when the other end goes, even while it waits for an endless kernel."""
 
     def watch() -> None:
         poller = select.poll()
@@ -201,4 +201,4 @@ def serve() -> int:
     os.dup2(2, 1)
     if stat.S_ISFIFO(os.fstat(replies).st_mode):
         _exit_on_hangup(replies)
-    return Server(open(requests, "rb", 1 << 16), open(replies, "wb")).run()
+    return Server(io.BufferedReader(io.FileIO(requests), 1 << 16), open(replies, "wb")).run()

@@ -73,7 +73,7 @@ Variant VariantTable::ask_binder(const Call& call, nb::handle keywords, nb::hand
   return variant;
 }
 
-Variant& VariantTable::add(std::string_view key, Variant variant) {
+Variant& VariantTable::add(std::string_view key, Variant&& variant) {
   return variants_.try_emplace(std::string(key), std::move(variant)).first->second;
 }
 

@@ -55,7 +55,7 @@ class VariantTable {
 
   // Asks Triton's binder for its key. `keywords` are those of the call, with Triton's additions.
   Variant ask_binder(const Call& call, nb::handle keywords, nb::handle owner) const;
-  Variant& add(std::string_view key, Variant variant);
+  Variant& add(std::string_view key, Variant&& variant);
 
   // False if Triton has replaced this device's caches, which ends this table's life.
   bool resolve(Variant& variant, nb::handle owner) const;
