@@ -137,9 +137,11 @@ Param read_param(const llvm::Argument& argument, const llvm::DataLayout& layout)
   const std::uint64_t size = layout.getTypeAllocSize(type).getKnownMinValue();
   llvm::Align align = layout.getABITypeAlign(type);
   if (argument.hasByValAttr()) align = std::max(align, argument.getParamAlign().valueOrOne());
-  // A pointer into shared memory may be a 32-bit offset.
-  const Kind kind = type->isPointerTy() && size != 8 ? Kind::Unknown : kind_of(*type);
-  return {kind, static_cast<std::uint32_t>(std::min<std::uint64_t>(size, ~0U)),
+  // The data layout may give a type another size, as it does a pointer into shared memory.
+  const Kind kind = kind_of(*type);
+  const std::uint32_t usual = Param::of(kind).size;
+  return {usual && usual != size ? Kind::Unknown : kind,
+          static_cast<std::uint32_t>(std::min<std::uint64_t>(size, ~0U)),
           static_cast<std::uint32_t>(align.value())};
 }
 

@@ -68,7 +68,11 @@ class Run:
         }
 
     def without_callers(self):
-        return [{k: v for k, v in event.items() if k != "caller"} for event in self.events]
+        events = [{k: v for k, v in event.items() if k != "caller"} for event in self.events]
+        # CPython does not promise which finalisers run at exit, and Inductor's unload modules.
+        while events and events[-1]["event"] == "unload":
+            events.pop()
+        return events
 
 
 def run(*arguments, on=True, env=None, check=True, wrapper=(), python=sys.executable, **machine):
@@ -104,6 +108,6 @@ def assert_same_as_stock(*arguments, **options):
         zip(ours.without_callers(), stock.without_callers(), strict=False)
     ):
         assert pair[0] == pair[1], f"event {index}"
-    assert len(ours.events) == len(stock.events)
+    assert len(ours.without_callers()) == len(stock.without_callers())
     assert not [event for event in ours.events if event["event"] == "refused"]
     return ours

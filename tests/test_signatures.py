@@ -263,3 +263,9 @@ def test_inspect_prints_a_table_or_json_with_no_driver(tmp_path):
     assert missing.returncode == 1
     assert "missing.ptx" in missing.stderr
     assert "Traceback" not in missing.stderr
+
+
+def test_a_type_that_the_data_layout_widens_has_no_kind():
+    text = 'target datalayout = "f32:64"\ndefine ptx_kernel void @k(float %a) {\n ret void\n}'
+    (param,) = kernlaunch.signatures(text)["k"].params
+    assert (param.size, param.kind) == (8, None)
