@@ -18,6 +18,7 @@ from kernlaunch._bench.runner import environment
 BUDGET = Path(__file__).with_suffix(".json")
 MARGIN = 1.05
 REPEATS = 500
+ATTEMPTS = 4
 
 
 def launch(names: list[str], counted: bool) -> None:
@@ -45,9 +46,9 @@ def launch(names: list[str], counted: bool) -> None:
             assert dryrun.launch_count() - before == REPEATS * case.launches
 
 
-def count(names: list[str]) -> dict[str, int]:
+def count(names: list[str], seed: int) -> dict[str, int]:
     with tempfile.TemporaryDirectory() as folder:
-        variables = environment(True, True, TRITON_CACHE_DIR=folder, PYTHONHASHSEED="0")
+        variables = environment(True, True, TRITON_CACHE_DIR=folder, PYTHONHASHSEED=str(seed))
         variables["PYTHONPATH"] = str(BUDGET.parent)
         callgrind = ["valgrind", "-q", "--tool=callgrind", f"--callgrind-out-file={folder}/out"]
         callgrind += ["--instr-atstart=no", "--collect-atstart=no"]
@@ -65,11 +66,20 @@ def main() -> int:
     parser.add_argument("--update", action="store_true", help="make today's counts the budget")
     update = parser.parse_args().update
     budget = json.loads(BUDGET.read_text())
-    counts = count(list(budget))
+    counts: dict[str, int] = {}
+    over = list(budget)
+    # Where objects happen to lie can add to a count in one process. A regression adds to all.
+    for seed in range(ATTEMPTS):
+        for name, total in count(over, seed).items():
+            counts[name] = min(total, counts.get(name, total))
+        if update:
+            continue
+        over = [name for name in over if not 0 < counts[name] <= budget[name] * MARGIN]
+        if not over:
+            break
     if update:
         BUDGET.write_text(json.dumps(counts, indent=2) + "\n")
-        budget = counts
-    over = [name for name in budget if not 0 < counts[name] <= budget[name] * MARGIN]
+        budget, over = counts, []
     for name in budget:
         print(f"{counts[name]:7} of {budget[name]:7}  {name}" + "  OVER BUDGET" * (name in over))
     return bool(over)

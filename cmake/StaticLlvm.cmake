@@ -47,5 +47,5 @@ if(llvm_system-libs MATCHES "-lz( |$)|libz\\.")
   link_archive(static_llvm z zlib1g-dev ${llvm_libdir})
 endif()
 if(llvm_system-libs MATCHES "tinfo")
-  link_archive(static_llvm tinfo libncurses-dev ${llvm_libdir})
+  target_link_libraries(static_llvm INTERFACE tinfo)  # Debian's archive is not position-independent.
 endif()
