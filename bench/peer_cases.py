@@ -12,9 +12,17 @@ import torch
 
 import kernlaunch
 from kernlaunch._bench.cases import Case, call, make_arguments
-from peers import RAW_SHAPES, TENSOR_SHAPES
 
 torch.empty(1, device="cuda")  # Some peers expect a current context.
+
+#: Pointers and ints.
+TENSOR_SHAPES = {
+    "0 arguments": (0, 0),
+    "4 arguments": (3, 1),
+    "14 arguments": (5, 9),
+    "40 arguments": (14, 26),
+}
+RAW_SHAPES = {f"{shape}, raw": counts for shape, counts in TENSOR_SHAPES.items()}
 
 _TVM_FFI = """
 #include <tvm/ffi/container/tensor.h>
@@ -184,4 +192,5 @@ CASES = {
     for make, shapes, launchers in _GROUPS
     for name, launcher in launchers.items()
     for shape, counts in shapes.items()
+    if any(counts) or launcher is not tvm_ffi_converted  # It would have nothing to convert.
 }

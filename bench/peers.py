@@ -12,19 +12,6 @@ from typing import Any
 from kernlaunch._bench import output
 from kernlaunch._bench.runner import BenchError, Worker, compare, environment, header
 
-#: Pointers and ints.
-TENSOR_SHAPES = {
-    "0 arguments": (0, 0),
-    "4 arguments": (3, 1),
-    "14 arguments": (5, 9),
-    "40 arguments": (14, 26),
-}
-RAW_SHAPES = {f"{shape}, raw": counts for shape, counts in TENSOR_SHAPES.items()}
-LAUNCHERS = {
-    **dict.fromkeys(["Inductor, static", "Inductor, fast", "TVM-FFI"], TENSOR_SHAPES),
-    "TVM-FFI, own tensors": dict(list(TENSOR_SHAPES.items())[1:]),
-    **dict.fromkeys(["cuda.core", "cuda.bindings", "CuPy"], RAW_SHAPES),
-}
 DISPATCHED = [
     *("0 arguments", "5 arguments", "19 arguments", "58 arguments, from a tuple"),
     *("58 arguments, written out", "15 arguments, all by keyword", "Callable grid with cdiv"),
@@ -79,11 +66,13 @@ def main() -> None:
             with Worker(fastest, python=arguments.fbtriton) as fbtriton:
                 rows += rows_of("fbtriton", fbtriton, ours, calls)
         with Worker(on, "peer_cases") as ours:
-            for peer, shapes in LAUNCHERS.items():
+            by_peer: dict[str, dict[str, tuple[str, str]]] = {}
+            for case in ours.ask("describe")["cases"]:
+                peer, shape = case.split(": ")
+                by_peer.setdefault(peer, {})[shape] = case, f"kernlaunch: {shape}"
+            del by_peer["kernlaunch"]
+            for peer, calls in by_peer.items():
                 with Worker(off, "peer_cases") as theirs:
-                    calls = {
-                        shape: (f"{peer}: {shape}", f"kernlaunch: {shape}") for shape in shapes
-                    }
                     rows += rows_of(peer, theirs, ours, calls)
     installed = sorted({*versions(sys.executable), *versions(arguments.fbtriton)})
     results |= {"software": ", ".join([about["software"], *installed]), "rows": rows}

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 
-def _positive(text: str) -> int:
+def _rounds(text: str) -> int:
     if int(text) < 2:
         raise argparse.ArgumentTypeError("a spread needs at least 2 rounds")
     return int(text)
@@ -18,7 +18,7 @@ def register(commands: Any) -> None:
     parser = commands.add_parser("bench", help="time launches here, beside stock Triton")
     parser.add_argument("only", nargs="*", help="time the calls whose names contain one of these")
     parser.add_argument("--dry-run", action="store_true", help="use a driver that returns at once")
-    parser.add_argument("--rounds", type=_positive, default=21, help="default: 21")
+    parser.add_argument("--rounds", type=_rounds, default=21, help="default: 21")
     parser.add_argument("--json", type=Path, metavar="FILE", help="save every figure")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="save a chart, as SVG")
     parser.set_defaults(main=main)
