@@ -4,7 +4,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS native/*.cpp)
 # A domain of our own keeps our exception translator away from other nanobind modules.
-nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS NB_DOMAIN kernlaunch ${sources})
+nanobind_add_module(_native FREE_THREADED NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS NB_DOMAIN kernlaunch ${sources})
 target_link_libraries(_native PRIVATE launcher)
 find_package_headers(DLPACK_INCLUDE apache-tvm-ffi dlpack/dlpack.h)
 target_include_directories(_native SYSTEM PRIVATE ${DLPACK_INCLUDE})

@@ -1,8 +1,7 @@
 #include "launcher/device.h"
 
 #include <array>
-#include <map>
-#include <mutex>
+#include <atomic>
 
 #include "launcher/error.h"
 #include "signature/text.h"
@@ -24,13 +23,14 @@ CUdevice device_handle(int device) {
 }  // namespace
 
 CUcontext primary_context(int device) {
-  static std::mutex mutex;
-  static auto& retained = *new std::map<int, CUcontext>;
-  const std::lock_guard lock(mutex);
-  if (const auto found = retained.find(device); found != retained.end()) return found->second;
-  CUcontext context = nullptr;
+  // Two threads may both retain one, which does no harm.
+  static std::array<std::atomic<CUcontext>, 256> retained{};
+  const bool is_kept = static_cast<std::size_t>(device) < retained.size();
+  CUcontext context = is_kept ? retained[device].load() : nullptr;
+  if (context) return context;
   check(driver().DevicePrimaryCtxRetain(&context, device_handle(device)), "creating a context");
-  return retained[device] = context;
+  if (is_kept) retained[device] = context;
+  return context;
 }
 
 bool is_active(int device) {

@@ -9,7 +9,8 @@
 namespace kernlaunch {
 
 // Uninitialised storage that belongs to one call. Up to `Inline` items live on the stack. More come
-// from a pool that keeps what it is given back, so that a warm call does not allocate either way.
+// from the thread's pool, which keeps what it is given back, so that a warm call does not allocate
+// either way.
 template <typename T, std::size_t Inline, std::size_t Align = alignof(T)>
 class StackBuffer {
   static_assert(std::is_trivial_v<T>);
@@ -36,7 +37,7 @@ class StackBuffer {
   static constexpr std::size_t kItem = sizeof(T);  // NOLINT(bugprone-sizeof-expression)
 
   static std::pmr::memory_resource& pool() {
-    static auto& instance = *new std::pmr::synchronized_pool_resource(
+    static thread_local std::pmr::unsynchronized_pool_resource instance(
         {.max_blocks_per_chunk = 4, .largest_required_pool_block = 1 << 20});
     return instance;
   }

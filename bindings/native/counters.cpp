@@ -5,19 +5,25 @@
 namespace kernlaunch {
 namespace {
 
-std::map<std::string, Counters>& all_counters() {
-  static auto& table = *new std::map<std::string, Counters>;
-  return table;
+Mutex table_mutex;
+auto& table = *new std::map<std::string, Counters>;
+
+std::vector<const Counters*> all_counters() {
+  const std::lock_guard lock(table_mutex);
+  std::vector<const Counters*> all;
+  all.reserve(table.size());
+  for (const auto& [kernel, counters] : table) all.push_back(&counters);
+  return all;
 }
 
 nb::dict stats() {
   nb::dict result;
-  for (const auto& [kernel, counters] : all_counters()) {
+  for (const Counters* counters : all_counters()) {
     nb::dict row;
-    row["launches"] = counters.launches;
-    row["fast_path"] = counters.fast_path;
-    row["fallbacks"] = by_reason(counters.fallbacks);
-    result[kernel.c_str()] = row;
+    row["launches"] = load(counters->launches);
+    row["fast_path"] = load(counters->fast_path);
+    row["fallbacks"] = by_reason(counters->fallbacks);
+    result[counters->name] = row;
   }
   return result;
 }
@@ -32,18 +38,20 @@ const char* name_of(Fallback reason) {
   return kNames.at(static_cast<std::size_t>(reason));
 }
 
-nb::dict by_reason(const decltype(Counters::fallbacks)& counts) {
+nb::dict by_reason(const FallbackCounts& counts) {
   nb::dict named;
   for (std::size_t reason = 0; reason < counts.size(); ++reason) {
-    if (counts[reason]) named[name_of(static_cast<Fallback>(reason))] = counts[reason];
+    if (const auto count = load(counts[reason]))
+      named[name_of(static_cast<Fallback>(reason))] = count;
   }
   return named;
 }
 
 Counters& counters_for(const std::string& kernel) {
-  auto& [name, counters] = *all_counters().try_emplace(kernel).first;
-  counters.name = name.c_str();
-  return counters;
+  const std::lock_guard lock(table_mutex);
+  const auto [entry, is_new] = table.try_emplace(kernel);
+  if (is_new) entry->second.name = entry->first.c_str();
+  return entry->second;
 }
 
 void bind_counters(nb::module_& module) { module.def("stats", stats); }

@@ -1,4 +1,4 @@
-// What kernlaunch.stats() reports. The GIL protects it.
+// What kernlaunch.stats() reports. Counts go up by add().
 #pragma once
 
 #include <array>
@@ -29,18 +29,21 @@ enum class Fallback : std::uint8_t {
 
 const char* name_of(Fallback reason);
 
+using FallbackCounts = std::array<std::uint64_t, static_cast<std::size_t>(Fallback::None)>;
+
 struct Counters {
   std::uint64_t launches = 0;
   std::uint64_t fast_path = 0;
-  std::array<std::uint64_t, static_cast<std::size_t>(Fallback::None)> fallbacks{};
+  FallbackCounts fallbacks{};
 
   const char* name = nullptr;
+  // The profiler's mutex protects these two.
   std::uint64_t profile_file = 0;
   std::size_t profile_slot = 0;  // in that file
 };
 
 // The counts that are not zero.
-nb::dict by_reason(const decltype(Counters::fallbacks)& counts);
+nb::dict by_reason(const FallbackCounts& counts);
 
 // One record for each kernel name, which lives as long as the process.
 Counters& counters_for(const std::string& kernel);

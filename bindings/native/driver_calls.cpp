@@ -16,7 +16,8 @@ namespace {
 using Address = std::uintptr_t;
 using Unlocked = nb::call_guard<WithoutGil>;
 
-auto load(const std::string& name, const nb::bytes& image, int shared, bool oversized, int device) {
+auto load_binary(const std::string& name, const nb::bytes& image, int shared, bool oversized,
+                 int device) {
   const char* bytes = image.c_str();
   const WithoutGil unlocked;
   ensure_context(device);
@@ -45,7 +46,7 @@ void bind_driver_calls(nb::module_& module) {
   module.def("set_printf_fifo_size", set_printf_fifo_size, Unlocked());
   module.def("is_capturing",
              [](Address stream) { return is_capturing(reinterpret_cast<CUstream>(stream)); });
-  module.def("load_kernel", load);
+  module.def("load_kernel", load_binary);
   module.def(
       "unload_module", [](Address handle) { unload_module(reinterpret_cast<CUmodule>(handle)); },
       Unlocked());

@@ -25,15 +25,9 @@ NB_MODULE(_native, module) {
   });
 
   module.def("configure", configure);
-  module.def(
-      "set_verifier",
-      [](nb::handle verifier) {
-        host.verifier = verifier.is_none() ? nullptr : verifier.inc_ref();
-      },
-      nb::arg().none());
   module.def("reads_natively", [](nb::handle object) {
     CudaTensor tensor;
-    return torch_route.read(object.ptr(), tensor);
+    return torch_route().read(object.ptr(), tensor);
   });
   bind_counters(module);
   bind_dispatch(module);

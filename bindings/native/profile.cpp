@@ -34,6 +34,7 @@ struct Thread {
 };
 thread_local Thread thread;
 
+Mutex file_mutex;  // for the next three, and what the file holds
 std::string& folder = *new std::string;
 ProfileFile* file = nullptr;
 std::uint64_t file_number = 0;  // Slots in Counters are good for one file.
@@ -79,6 +80,7 @@ ProfileFile::Kernel* record_of(Counters& kernel) {
 }
 
 void set_folder(const std::string& path) {
+  const std::lock_guard lock(file_mutex);
   close_file();
   folder = path;
   profiling_flag = !path.empty();
@@ -135,6 +137,7 @@ void Span::end() {
   const std::uint64_t total = std::max(ticks(), start_) - start_;
   Thread& self = thread;
   self.span = nullptr;
+  const std::lock_guard lock(file_mutex);
   ProfileFile::Kernel* record = kernel_ ? record_of(*kernel_) : nullptr;
   if (!record) return;
   if (cold_) {
@@ -199,7 +202,9 @@ void Span::Driver::begin(Counters& kernel) {
 void Span::Driver::end() { span_->driver_ticks_ += ticks(); }
 
 void profile_fallback(Counters& kernel, Fallback reason) {
+  if (!profiling()) return;
   if (reason <= Fallback::Warmup) Span::mark_cold(&kernel);
+  const std::lock_guard lock(file_mutex);
   if (ProfileFile::Kernel* record = record_of(kernel))
     ++record->fallbacks.at(static_cast<std::size_t>(reason));
 }

@@ -1,5 +1,5 @@
 // The profiler's recording side. Each process writes to a mapped file of a fixed size, so memory is
-// bounded and nothing is lost however the process ends. The GIL protects all of it.
+// bounded and nothing is lost however the process ends.
 #pragma once
 
 #include <atomic>

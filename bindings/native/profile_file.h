@@ -30,7 +30,7 @@ struct ProfileFile {
     std::array<char, 512> name;
     std::uint64_t launches, total, callbacks, driver;  // of warm calls, in ticks
     std::uint64_t cold_calls, cold_total;
-    decltype(Counters::fallbacks) fallbacks;
+    FallbackCounts fallbacks;
     std::array<std::uint64_t, kBuckets> histogram;
   };
 

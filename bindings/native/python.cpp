@@ -15,9 +15,25 @@ nb::object tuple_of(Objects items) {
   return tuple;
 }
 
+#ifdef Py_GIL_DISABLED
+// Item by item, since every way of copying a list whole takes its lock.
+nb::object steady(nb::handle tuple_or_list) {
+  PyObject* list = tuple_or_list.ptr();
+  if (!PyList_Check(list)) return nb::borrow(list);
+  const Py_ssize_t size = PyList_GET_SIZE(list);
+  nb::object tuple = own(PyTuple_New(size));
+  for (Py_ssize_t i = 0; i < size; ++i) {
+    PyObject* item = PyList_GetItemRef(list, i);
+    if (!item) return PyErr_Clear(), own(PyList_AsTuple(list));  // It has just shrunk.
+    PyTuple_SET_ITEM(tuple.ptr(), i, item);
+  }
+  return tuple;
+}
+#endif
+
 unsigned version_tag(PyTypeObject* type) {
-  _PyType_Lookup(type, names.get);  // Any lookup assigns a tag.
-  return type->tp_version_tag;
+  class_attr(type, names.get);  // Any lookup assigns a tag.
+  return load(type->tp_version_tag);
 }
 
 std::string describe(PyObject* object) {

@@ -9,6 +9,8 @@
 #include <span>
 #include <string>
 
+#include "bindings/native/threads.h"
+
 namespace kernlaunch {
 
 namespace nb = nanobind;
@@ -76,9 +78,39 @@ inline bool is_true(nb::handle object) {
          (object.ptr() != Py_False && checked(PyObject_IsTrue(object.ptr())));
 }
 
+// Null where the dict has no such key.
+inline nb::object lookup(nb::handle dict, PyObject* key) {
+#if PY_VERSION_HEX >= 0x030D0000
+  PyObject* value = nullptr;
+  checked(PyDict_GetItemRef(dict.ptr(), key, &value));
+  return nb::steal(value);
+#else
+  PyObject* value = PyDict_GetItemWithError(dict.ptr(), key);
+  if (!value && PyErr_Occurred()) nb::raise_python_error();
+  return nb::borrow(value);
+#endif
+}
+
+// What the class or a base has under `name`, with no descriptor called. Null if none has it.
+inline nb::object class_attr(PyTypeObject* type, PyObject* name) {
+#if PY_VERSION_HEX >= 0x030D0000
+  return nb::steal(_PyType_LookupRef(type, name));
+#else
+  return nb::borrow(_PyType_Lookup(type, name));
+#endif
+}
+
+// For a tuple, or a list that no other thread has. Any other list goes through steady() first.
 inline Objects items_of(PyObject* tuple_or_list) {
   return {PySequence_Fast_ITEMS(tuple_or_list), static_cast<std::size_t>(Py_SIZE(tuple_or_list))};
 }
+
+// A tuple or list with the same items, which stay put until this thread next runs Python.
+#ifdef Py_GIL_DISABLED
+nb::object steady(nb::handle tuple_or_list);
+#else
+inline nb::handle steady(nb::handle tuple_or_list) { return tuple_or_list; }
+#endif
 
 nb::object tuple_of(Objects items);
 

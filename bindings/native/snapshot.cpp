@@ -6,43 +6,41 @@
 namespace kernlaunch {
 namespace {
 
-LentDict* loans = nullptr;  // A list through the stacks of the threads that hold them.
+// A list through the stacks of the threads that hold them.
+LentDict*& loans() { return per_thread<LentDict*>(); }
 
 // __getattr__ is harmless, as it is asked only about attributes that are missing.
-bool has_plain_attributes(PyTypeObject* type) {
-  return _PyType_Lookup(type, names.__getattribute__) ==
-         _PyType_Lookup(&PyBaseObject_Type, names.__getattribute__);
+bool has_plain_attributes(nb::handle type) {
+  return class_attr(as_type(type), names.__getattribute__)
+      .is(class_attr(&PyBaseObject_Type, names.__getattribute__));
 }
 
 #if PY_VERSION_HEX < 0x030C0000
 
-const void* change_count(PyObject* dict) {
+const std::uint64_t* change_count(PyObject* dict) {
   return &reinterpret_cast<PyDictObject*>(dict)->ma_version_tag;
 }
 
 #else
 
 // Dicts share counters by address. A collision costs a second look, never a missed change.
-std::uintptr_t& counter_of(PyObject* dict) {
-  static std::array<std::uintptr_t, 1 << 14> counters{};
+std::uint64_t& counter_of(PyObject* dict) {
+  static std::array<std::uint64_t, 1 << 14> counters{};
   return counters[(reinterpret_cast<std::uintptr_t>(dict) * 0x9e3779b97f4a7c15) >> 50];
 }
 
 int on_change(PyDict_WatchEvent, PyObject* dict, PyObject*, PyObject*) {
-  if (!LentDict::note_change(dict)) ++counter_of(dict);
+  if (!LentDict::note_change(dict)) add(counter_of(dict));
   return 0;
 }
 
-int watcher() {
-  static const int id = PyDict_AddWatcher(on_change);
-  return id;
-}
+int watcher = -1;
 
 // Null when other libraries have taken all of CPython's watchers.
-const void* change_count(PyObject* dict) {
-  if (watcher() >= 0 && PyDict_Watch(watcher(), dict) == 0) return &counter_of(dict);
-  PyErr_Clear();
-  return nullptr;
+const std::uint64_t* change_count(PyObject* dict) {
+  if (watcher < 0) return nullptr;
+  checked(PyDict_Watch(watcher, dict));
+  return &counter_of(dict);
 }
 
 #endif
@@ -51,88 +49,111 @@ const void* change_count(PyObject* dict) {
 // popitem() moves them into the dict for good.
 void detach_from_object([[maybe_unused]] nb::handle dict) {
 #if PY_VERSION_HEX >= 0x030D0000
+  const nb::object pop = dict.attr("popitem");
+  const nb::str key("<kernlaunch>");
+  const nb::ft_object_guard guard(dict);
   if (!reinterpret_cast<PyDictObject*>(dict.ptr())->ma_values) return;
-  dict["<kernlaunch>"] = nb::none();
-  dict.attr("popitem")();
+  dict[key] = nb::none();
+  pop();
 #endif
 }
 
 }  // namespace
 
-void Snapshot::watch_word(const void* address) {
+void start_watching_dicts() {
+#if PY_VERSION_HEX >= 0x030C0000
+  if (watcher < 0 && (watcher = PyDict_AddWatcher(on_change)) < 0) PyErr_Clear();
+#endif
+}
+
+std::uintptr_t Snapshot::watch_word(const void* address) {
   if (!address) {
     provable_ = false;
-    return;
+    return 0;
   }
   const auto* word = static_cast<const AnyWord*>(address);
-  words_.push_back({word, *word});
+  return words_.emplace_back(Expected{word, load(*word)}).value;
+}
+
+void Snapshot::expect(const void* address, nb::handle object) {
+  if (watch_word(address) != reinterpret_cast<std::uintptr_t>(object.ptr())) provable_ = false;
 }
 
 void Snapshot::watch_dict(nb::handle dict) {
+  // A change is announced before it is made, and the dict's lock is held for both.
+  const nb::ft_object_guard guard(dict);
   watch_word(PyDict_Check(dict.ptr()) ? change_count(dict.ptr()) : nullptr);
 }
 
-void Snapshot::watch_type(PyTypeObject* type) {
-  // The tag is half a word, and the rest is padding.
-  static_assert(offsetof(PyTypeObject, tp_finalize) - offsetof(PyTypeObject, tp_version_tag) == 8);
-  watch_word(version_tag(type) ? &type->tp_version_tag : nullptr);
+bool Snapshot::watch_empty(nb::handle list) {
+  return PyList_CheckExact(list.ptr()) &&
+         watch_word(&reinterpret_cast<PyVarObject*>(list.ptr())->ob_size) == 0;
 }
 
-void Snapshot::watch_length(nb::handle list) {
-  watch_word(PyList_CheckExact(list.ptr()) ? &reinterpret_cast<PyVarObject*>(list.ptr())->ob_size
-                                           : nullptr);
+nb::object Snapshot::watch_class(nb::handle object) {
+  nb::object type = nb::borrow(object.type());
+  expect(static_cast<const void*>(&object.ptr()->ob_type), type);
+  // The tag is the low half of a word. The rest is padding, or changes only with the tag.
+  static_assert(offsetof(PyTypeObject, tp_finalize) - offsetof(PyTypeObject, tp_version_tag) == 8);
+  version_tag(as_type(type));
+  if (!static_cast<unsigned>(watch_word(&as_type(type)->tp_version_tag))) provable_ = false;
+  return type;
 }
 
 WatchedObject Snapshot::watch_object(nb::handle object) {
   const nb::object dict = own(PyObject_GenericGetDict(object.ptr(), nullptr));
   detach_from_object(dict);
-  watch_word(static_cast<const void*>(&object.ptr()->ob_type));
-  watch_type(Py_TYPE(object.ptr()));
-  watch_word(static_cast<const void*>(_PyObject_GetDictPtr(object.ptr())));
+  const nb::object type = watch_class(object);
+  expect(static_cast<const void*>(_PyObject_GetDictPtr(object.ptr())), dict);
   watch_dict(dict);
-  return {Py_TYPE(object.ptr()), dict};
+  return {type, dict};
 }
 
-PyObject* WatchedObject::get(PyObject* name) const {
-  PyObject* on_class = _PyType_Lookup(type, name);
-  const bool computed = on_class && Py_TYPE(on_class)->tp_descr_get;
-  if (computed && Py_TYPE(on_class)->tp_descr_set) return nullptr;
-  if (!has_plain_attributes(type)) return nullptr;
-  if (PyObject* on_object = lookup(dict, name)) return on_object;
-  return computed ? nullptr : on_class;
+nb::object WatchedObject::get(PyObject* name) const {
+  nb::object on_class = class_attr(as_type(type), name);
+  const bool computed = on_class && Py_TYPE(on_class.ptr())->tp_descr_get;
+  if ((computed && Py_TYPE(on_class.ptr())->tp_descr_set) || !has_plain_attributes(type)) return {};
+  if (nb::object on_object = lookup(dict, name)) return on_object;
+  return computed ? nb::object() : std::move(on_class);
 }
 
 bool WatchedObject::resolves_to(PyObject* name, nb::handle descriptor) const {
-  return has_plain_attributes(type) && _PyType_Lookup(type, name) == descriptor.ptr() &&
+  return has_plain_attributes(type) && class_attr(as_type(type), name).is(descriptor) &&
          !lookup(dict, name);
 }
 
-LentDict::LentDict(nb::object dict) : dict_(std::move(dict)) {
-  changes_ = static_cast<const std::uint64_t*>(change_count(dict_.ptr()));
+LentDict::LentDict(nb::object dict) : dict_(std::move(dict)), changes_(change_count(dict_.ptr())) {
+  if (changes_) expected_ = count();
 #if PY_VERSION_HEX >= 0x030C0000
-  // A count of its own, or each loan would disturb whichever snapshots share its counter.
-  if (changes_) changes_ = &own_count_;
-  next_ = std::exchange(loans, this);
+  next_ = std::exchange(loans(), this);
 #endif
-  if (changes_) expected_ = *changes_;
 }
 
 LentDict::~LentDict() {
 #if PY_VERSION_HEX >= 0x030C0000
-  LentDict** link = &loans;
+  LentDict** link = &loans();
   while (*link != this) link = &(*link)->next_;
   *link = next_;
-  if (changes_) PyDict_Unwatch(watcher(), dict_.ptr());
+  // A snapshot may be watching one that was kept.
+  if (changes_ && !is_kept()) PyDict_Unwatch(watcher, dict_.ptr());
+#endif
+}
+
+bool LentDict::is_kept() const {
+#ifdef Py_GIL_DISABLED
+  return !PyUnstable_Object_IsUniquelyReferenced(ptr());
+#else
+  return Py_REFCNT(ptr()) != 1;
 #endif
 }
 
 void LentDict::set(PyObject* key, PyObject* value) {
   checked(PyDict_SetItem(dict_.ptr(), key, value));
-  if (changes_) expected_ = *changes_;
+  if (changes_) expected_ = count();
 }
 
 bool LentDict::note_change(PyObject* dict) {
-  LentDict* loan = loans;
+  LentDict* loan = loans();
   while (loan && loan->ptr() != dict) loan = loan->next_;
   if (loan) ++loan->own_count_;
   return loan != nullptr;

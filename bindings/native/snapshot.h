@@ -8,13 +8,16 @@
 
 namespace kernlaunch {
 
-// Reads attributes without running any Python, so that they last as long as the snapshot holds.
-struct WatchedObject {
-  PyTypeObject* type;
-  nb::handle dict;
+// Call before any snapshot is taken.
+void start_watching_dicts();
 
-  // Borrowed. Null if the attribute is missing, or if a property or __getattribute__ supplies it.
-  PyObject* get(PyObject* name) const;
+// Reads attributes without running any Python, so that they stay so while the snapshot holds.
+struct WatchedObject {
+  nb::object type;
+  nb::object dict;
+
+  // Null if the attribute is missing, or if a property or __getattribute__ supplies it.
+  nb::object get(PyObject* name) const;
 
   // True if `name` resolves to the class's `descriptor`, with nothing on the object to hide it.
   bool resolves_to(PyObject* name, nb::handle descriptor) const;
@@ -25,26 +28,30 @@ struct WatchedObject {
 //
 // That makes the order matter. Watch a container *before* reading from it, and watch only objects
 // that you own or that you read from something already watched. holds() stops at the first change,
-// so it never reaches an object whose container has let go of it. The GIL protects all of this.
+// so it never reaches an object whose container had let go of it when holds() began.
+//
+// Without a GIL, another thread may free such an object while holds() runs. Its memory can still be
+// read: for the sake of its own lock-free reads, CPython keeps an object's page until every thread
+// has since run bytecode or blocked. A snapshot itself belongs to one thread.
 class Snapshot {
  public:
-  // False until seal(), and false for good once anything watched has changed.
+  // False until seal(), and false for as long as anything watched differs.
   bool holds() const {
     if (!sealed_) return false;
 #pragma GCC unroll 4
     for (const Expected& word : words_) {
-      if (*word.address != word.value) return false;
+      if (load(*word.address) != word.value) return false;
     }
     return true;
   }
 
-  void watch_dict(nb::handle dict);
-  void watch_type(PyTypeObject* type);  // its attributes, and those of its bases
-  void watch_length(nb::handle list);
-  void watch_word(const void* address);
+  // Each returns what it saw, since another thread may have changed it by a second look.
+  std::uintptr_t watch_word(const void* address);
+  bool watch_empty(nb::handle list);
+  nb::object watch_class(nb::handle object);      // and its attributes, and those of its bases
+  WatchedObject watch_object(nb::handle object);  // its class and its attributes
 
-  // The object's class and its attributes.
-  WatchedObject watch_object(nb::handle object);
+  void watch_dict(nb::handle dict);
 
   void seal() { sealed_ = provable_; }
 
@@ -55,12 +62,14 @@ class Snapshot {
     std::uintptr_t value;
   };
 
+  void expect(const void* address, nb::handle object);
+
   bool sealed_ = false;
   bool provable_ = true;
   std::vector<Expected> words_;
 };
 
-// A dict that is handed to a callback, and can tell afterwards whether the callback changed it.
+// A dict that is handed to a callback, and can tell afterwards what the callback did with it.
 class LentDict {
  public:
   explicit LentDict(nb::object dict);
@@ -69,7 +78,8 @@ class LentDict {
   ~LentDict();
 
   PyObject* ptr() const { return dict_.ptr(); }
-  bool unchanged() const { return changes_ && *changes_ == expected_; }
+  bool unchanged() const { return changes_ && count() == expected_; }
+  bool is_kept() const;  // by anybody else
 
   // A change of our own, which does not count.
   void set(PyObject* key, PyObject* value);
@@ -78,16 +88,14 @@ class LentDict {
   static bool note_change(PyObject* dict);
 
  private:
+  std::uint64_t count() const { return load(*changes_) + own_count_; }
+
   nb::object dict_;
   const std::uint64_t* changes_ = nullptr;
-  std::uint64_t expected_ = 0;
+  // Counted apart, or each loan would disturb whichever snapshots share its counter.
   std::uint64_t own_count_ = 0;
+  std::uint64_t expected_ = 0;
   LentDict* next_ = nullptr;
 };
-
-// Borrowed, or null. For dicts with string keys, where a lookup cannot fail.
-inline PyObject* lookup(nb::handle dict, PyObject* key) {
-  return PyDict_GetItemWithError(dict.ptr(), key);
-}
 
 }  // namespace kernlaunch

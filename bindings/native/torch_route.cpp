@@ -17,9 +17,9 @@ bool find(const char* name, Function& function) {
 }
 
 bool has_builtin(PyTypeObject* type, PyObject* name, PyTypeObject* descriptor_type) {
-  PyObject* found = _PyType_Lookup(type, name);
-  return found && Py_IS_TYPE(found, descriptor_type) &&
-         PyObject_RichCompareBool(PyDescr_NAME(found), name, Py_EQ) == 1;
+  const nb::object found = class_attr(type, name);
+  return found && Py_IS_TYPE(found.ptr(), descriptor_type) &&
+         PyObject_RichCompareBool(PyDescr_NAME(found.ptr()), name, Py_EQ) == 1;
 }
 
 // True for Tensor, Parameter, and any subclass that gives no code of its own a say in data_ptr()
@@ -30,12 +30,12 @@ bool is_plain_tensor_class(PyTypeObject* type) {
       type->tp_getattro != PyObject_GenericGetAttr) {
     return false;
   }
-  const nb::handle torch = PyDict_GetItemString(PyImport_GetModuleDict(), "torch");
+  const nb::object torch = lookup(PyImport_GetModuleDict(), names.torch);
   const nb::object tensor = torch ? nb::getattr(torch, "Tensor", nb::none()) : nb::none();
   if (!PyType_Check(tensor.ptr()) || !PyType_IsSubtype(type, as_type(tensor))) return false;
   const auto inherits = [&](const char* hook, nb::handle from) {
     const nb::str name(hook);
-    return _PyType_Lookup(type, name.ptr()) == _PyType_Lookup(as_type(from), name.ptr());
+    return class_attr(type, name.ptr()).is(class_attr(as_type(from), name.ptr()));
   };
   return inherits("__torch_dispatch__", tensor) &&
          (inherits("__torch_function__", tensor) ||
@@ -52,7 +52,8 @@ bool TorchPlace::find_functions() {
 
 bool TorchRoute::adopt_type(PyObject* object) {
   PyTypeObject* type = Py_TYPE(object);
-  const unsigned tag = type->tp_version_tag ? type->tp_version_tag : version_tag(type);
+  unsigned tag = load(type->tp_version_tag);
+  if (!tag) tag = version_tag(type);
   if (unusable_ || !tag || rejected_[tag % kTags] == ~tag) return false;
   bool plain = is_plain_tensor_class(type);
   if (plain && !handle_offset_) unusable_ = !set_up(object);

@@ -17,7 +17,7 @@ struct CudaTensor {
 };
 
 // Sets itself up from the first tensor that it meets, and checks itself against Python's answers on
-// the first tensor of each dtype. One disagreement turns it off for good. The GIL protects it.
+// the first tensor of each dtype. One disagreement turns it off for good.
 class TorchRoute {
  public:
   static constexpr unsigned kDtypes = 64;
@@ -97,7 +97,7 @@ class TorchRoute {
   }
 
   bool is_adopted(PyObject* object) const {
-    const unsigned tag = Py_TYPE(object)->tp_version_tag;
+    const unsigned tag = load(Py_TYPE(object)->tp_version_tag);
     return adopted_[tag % kTags] == ~tag;
   }
 
@@ -124,7 +124,7 @@ class TorchRoute {
   bool unusable_ = false;
 };
 
-inline constinit TorchRoute torch_route;
+inline TorchRoute& torch_route() { return per_thread<TorchRoute>(); }
 
 // torch's current device, and its current stream there. Each call returns non-zero on failure.
 struct TorchPlace {

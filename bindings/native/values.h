@@ -49,7 +49,7 @@ inline Word read_float32(PyObject* object) {
 // `device` is that of the current context.
 [[gnu::always_inline]] inline Word read_pointer(PyObject* object, int device) {
   CudaTensor tensor;
-  if (torch_route.read(object, tensor) && tensor.device == device) return tensor.address;
+  if (torch_route().read(object, tensor) && tensor.device == device) return tensor.address;
   return convert_pointer(object, device);
 }
 

@@ -9,7 +9,7 @@ from typing import Any
 import triton
 
 from kernlaunch import _native
-from kernlaunch._triton import discovery, generic, stock
+from kernlaunch._triton import discovery, generic, stock, verify
 from kernlaunch._triton.launcher import CudaLauncher
 from kernlaunch._triton.replacements import Replacements
 from kernlaunch._triton.utils import CudaUtils, stock_helper
@@ -27,6 +27,7 @@ _native.configure(
     stock.allocation,
     lambda: stock.drivers.active.get_current_device(),
     _allocate_profile_scratch,
+    verify,
 )
 
 

@@ -3,9 +3,11 @@
 import inspect
 import os
 import sys
+import threading
 from fnmatch import fnmatchcase
 from types import FunctionType, SimpleNamespace
 from typing import Any
+from weakref import WeakValueDictionary
 
 import triton
 import triton.language as tl
@@ -66,6 +68,18 @@ def describe_driver(driver: Any) -> str | None:
     return "context" if own_methods and plain_utils else "python"
 
 
+_tuning_locks: WeakValueDictionary[int, threading.RLock] = WeakValueDictionary()
+_tuning_locks_guard = threading.Lock()
+
+
+def _tune_alone(tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Triton keeps the arguments of a call that tunes on the autotuner, so threads take turns."""
+    with _tuning_locks_guard:
+        lock = _tuning_locks.setdefault(id(tuner), threading.RLock())
+    with lock:
+        return _world.tuner_run(tuner, *args, **kwargs)
+
+
 def _read_world() -> SimpleNamespace:
     """Collect what the native path compares against. A None there matches nothing."""
     left_alone.clear()
@@ -93,6 +107,7 @@ def _read_world() -> SimpleNamespace:
         launch_metadata=_stock(stock.CompiledKernel, "launch_metadata"),
         all_kwargs=_stock(_tuning.Config, "all_kwargs"),
         # Ours, for the cold path.
+        tune_alone=_tune_alone,
         describe_binder=binder.describe,
         describe_kernel=_describe_kernel,
         describe_driver=describe_driver,

@@ -55,15 +55,14 @@ def apply() -> None:
     verifying, strict = _settings.flag("verify"), _settings.flag("strict")
     dispatching = not _settings.flag("launcher_only")
     from kernlaunch import _native
-    from kernlaunch._triton import backend, dispatch, verify
+    from kernlaunch._triton import backend, dispatch
 
     if not is_applied():
         backend.take_over(_replacements, step_aside)
     _dispatch_replacements.undo()
     if dispatching:
         dispatch.take_over(_dispatch_replacements)
-    _native.set_mode(dispatching, strict)
-    _native.set_verifier(verify if verifying else None)
+    _native.set_mode(dispatching, strict, verifying)
 
 
 def revert() -> None:
@@ -73,8 +72,7 @@ def revert() -> None:
     from kernlaunch import _native
     from kernlaunch._triton import backend
 
-    _native.set_mode(False, False)
-    _native.set_verifier(None)
+    _native.set_mode(False, False, False)
     _dispatch_replacements.undo()
     _replacements.undo()
     backend.hand_back()

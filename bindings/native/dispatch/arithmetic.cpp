@@ -10,23 +10,37 @@
 namespace kernlaunch {
 namespace {
 
+// Set before the slot is, and never released.
 struct Helper {
-  nb::object object;
-  nb::object function;  // its `fn` when we first saw it
-  Snapshot snapshot;
+  nb::handle object;
+  nb::handle function;  // its `fn` when we first saw it
 
-  bool is(PyObject* callee) { return callee == object.ptr() && (snapshot.holds() || look_again()); }
+  bool is(PyObject* callee, Snapshot& snapshot) const {
+    return callee == object.ptr() && (snapshot.holds() || look_again(snapshot));
+  }
 
-  bool look_again() {
+  bool look_again(Snapshot& snapshot) const {
     snapshot = {};
-    if (snapshot.watch_object(object).get(names.fn) != function.ptr()) return false;
+    if (!snapshot.watch_object(object).get(names.fn).is(function)) return false;
     snapshot.seal();
     return true;
   }
 };
 
-Helper& cdiv_helper = *new Helper;
-Helper& power_helper = *new Helper;
+struct Proofs {
+  std::uintptr_t generation = 0;
+  Snapshot cdiv;
+  Snapshot power;
+
+  static Proofs& current() {
+    Proofs& proofs = per_thread<Proofs>();
+    if (proofs.generation != world.generation) proofs = {world.generation, {}, {}};
+    return proofs;
+  }
+};
+
+Helper cdiv_helper;
+Helper power_helper;
 ternaryfunc stock_call = nullptr;
 
 // Sums of two such values cannot overflow.
@@ -44,10 +58,11 @@ PyObject* call(PyObject* self, PyObject* args, PyObject* keywords) {
     std::int64_t x = 0;
     std::int64_t y = 0;
     if (world.enabled && !keywords && !given.empty() && read_size(given[0], x)) {
-      if (given.size() == 2 && read_size(given[1], y) && y > 0 && cdiv_helper.is(self)) {
+      if (given.size() == 2 && read_size(given[1], y) && y > 0 &&
+          cdiv_helper.is(self, Proofs::current().cdiv)) {
         return own(PyLong_FromLongLong((x + y - 1) / y));
       }
-      if (given.size() == 1 && x > 0 && power_helper.is(self)) {
+      if (given.size() == 1 && x > 0 && power_helper.is(self, Proofs::current().power)) {
         return own(PyLong_FromUnsignedLongLong(std::bit_ceil(static_cast<std::uint64_t>(x))));
       }
     }
@@ -58,8 +73,8 @@ PyObject* call(PyObject* self, PyObject* args, PyObject* keywords) {
 }  // namespace
 
 void speed_up_arithmetic(nb::handle cdiv, nb::handle next_power_of_2) {
-  cdiv_helper = {nb::borrow(cdiv), get_attr(cdiv, names.fn), {}};
-  power_helper = {nb::borrow(next_power_of_2), get_attr(next_power_of_2, names.fn), {}};
+  cdiv_helper = {cdiv.inc_ref(), get_attr(cdiv, names.fn).release()};
+  power_helper = {next_power_of_2.inc_ref(), get_attr(next_power_of_2, names.fn).release()};
   // Assigning to __call__ resets the slot, so a later patch wins.
   ternaryfunc& slot = Py_TYPE(cdiv.ptr())->tp_call;
   if (slot != call) stock_call = std::exchange(slot, call);

@@ -1,6 +1,5 @@
 #include "bindings/native/dispatch/binding.h"
 
-#include "bindings/native/snapshot.h"
 #include "signature/triton_type.h"
 
 namespace kernlaunch {
@@ -53,7 +52,8 @@ Shared<Binding> Binding::make(const Parameters& parameters, const Call& call) {
   }
 
   for (std::size_t i = 0; i < known.size(); ++i) {
-    const Source source = sources[i].value_or(Source{lookup(parameters.defaults, known[i]), 0});
+    const Source source =
+        sources[i].value_or(Source{lookup(parameters.defaults, known[i]).ptr(), 0});
     if (!sources[i] && !source.fixed) return nullptr;
     binding->in_order_ = binding->in_order_ && !source.fixed && source.index == i;
     binding->sources_.push_back(source);

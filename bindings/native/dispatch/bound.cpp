@@ -19,7 +19,9 @@ struct Bound {
 };
 
 PyTypeObject* bound_type = nullptr;
-Bound* spare = nullptr;  // Nearly every one is freed before the next is made.
+
+// Nearly every one is freed before the next is made.
+Bound*& spare() { return per_thread<Bound*>(); }
 
 Bound& as_bound(PyObject* self) { return *reinterpret_cast<Bound*>(self); }
 
@@ -64,7 +66,7 @@ PyObject* call_compiled(PyObject* self, PyObject* const* args, std::size_t count
 }
 
 PyObject* make_bound(PyObject* kernel, PyObject* grid, vectorcallfunc vectorcall) {
-  Bound* bound = std::exchange(spare, nullptr);
+  Bound* bound = std::exchange(spare(), nullptr);
   if (bound) {
     PyObject_Init(reinterpret_cast<PyObject*>(bound), bound_type);
   } else if (bound = PyObject_GC_New(Bound, bound_type); !bound) {
@@ -88,7 +90,7 @@ void destroy(PyObject* self) {
   PyObject_GC_UnTrack(self);
   Py_DECREF(as_bound(self).kernel);
   Py_DECREF(as_bound(self).grid);
-  if (Bound* older = std::exchange(spare, &as_bound(self))) PyObject_GC_Del(older);
+  if (Bound* older = std::exchange(spare(), &as_bound(self))) PyObject_GC_Del(older);
   Py_DECREF(bound_type);
 }
 

@@ -10,7 +10,7 @@
 
 namespace kernlaunch {
 
-// A shared_ptr that the GIL protects. Atomic counts would show in the time of a launch.
+// A shared_ptr that one thread uses at a time. Atomic counts would show in the time of a launch.
 template <typename T>
 using Shared = std::__shared_ptr<T, __gnu_cxx::_S_single>;
 

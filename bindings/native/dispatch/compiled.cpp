@@ -2,7 +2,8 @@
 
 #include "bindings/native/dispatch/environment.h"
 #include "bindings/native/dispatch/grid.h"
-#include "bindings/native/dispatch/variants.h"
+#include "bindings/native/dispatch/watched_kernel.h"
+#include "bindings/native/values.h"
 
 namespace kernlaunch {
 namespace {
@@ -11,26 +12,25 @@ namespace {
 // lives in it, and this cache refers to it weakly.
 struct Recent {
   nb::object reference;
-  Snapshot snapshot;
-  Launchable target;
+  WatchedKernel kernel;
 
-  bool is_for(PyObject* kernel) const {
-    return target.kernel == kernel &&
-           reinterpret_cast<PyWeakReference*>(reference.ptr())->wr_object == kernel &&
-           snapshot.holds();
+  bool is_for(PyObject* object) const {
+    return reference &&
+           load(reinterpret_cast<PyWeakReference*>(reference.ptr())->wr_object) == object;
   }
 };
 
 Launchable launchable(PyObject* kernel) {
-  static auto& cache = *new std::array<Recent, 1024>;
+  auto& cache = per_thread<std::array<Recent, 1024>>();
   Recent& slot = cache[(reinterpret_cast<std::uintptr_t>(kernel) * 0x9e3779b97f4a7c15) >> 54];
-  if (!slot.is_for(kernel)) [[unlikely]] {
-    Recent next{own(PyWeakref_NewRef(kernel, nullptr)), {}, {}};
-    next.target = Launchable::watch(next.snapshot, kernel);
-    next.snapshot.seal();
-    slot = std::move(next);
+  Launchable target;
+  if (!slot.is_for(kernel) || !slot.kernel.claim(target)) [[unlikely]] {
+    nb::object reference = own(PyWeakref_NewRef(kernel, nullptr));
+    Snapshot snapshot;
+    target = Launchable::watch(snapshot, kernel);
+    slot = {std::move(reference), {std::move(snapshot), target}};
   }
-  return slot.target;
+  return target;
 }
 
 }  // namespace
@@ -41,6 +41,7 @@ nb::object run_compiled(PyObject* kernel, PyObject* grid, const Call& call) {
     return {};
   PyObject* stream = keywords.empty() ? Py_None : call.args[call.positional];
   Destination to{};
+  Environment& environment = per_thread<Environment>();
   if (environment.check() != Fallback::None || !environment.hooks_idle() ||
       !read_plain_grid(grid, to.programs) || Py_SIZE(grid) < 3 ||
       (stream != Py_None && !PyLong_Check(stream))) {
@@ -49,9 +50,8 @@ nb::object run_compiled(PyObject* kernel, PyObject* grid, const Call& call) {
   to.stream = stream == Py_None ? environment.place().stream : read_handle<CUstream>(stream);
   const Launchable target = launchable(kernel);
   if (!target.launcher) return {};
-  const nb::object launcher = nb::borrow(target.launcher_object);
   to.function = target.function;
-  ++target.launcher->counters().fast_path;
+  add(target.launcher->counters().fast_path);
   target.launcher->launch(to, target.launcher->plan(), {}, {call.args, call.positional});
   return nb::none();
 }

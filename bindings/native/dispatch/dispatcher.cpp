@@ -5,83 +5,97 @@
 #include <utility>
 
 #include "bindings/native/errors.h"
-#include "bindings/native/snapshot.h"
 
 namespace kernlaunch {
 namespace {
 
-// One class can be two layers at once, such as a subclass of both Autotuner and Heuristics.
-struct Holder {
-  PyObject_HEAD std::array<Dispatcher*, 3> layers;
-};
-
 PyTypeObject* holder_type = nullptr;
-
-auto& layers_of(PyObject* holder) { return reinterpret_cast<Holder*>(holder)->layers; }
-
-int traverse_holder(PyObject* self, visitproc visit, void* argument) {
-  int result = visit(reinterpret_cast<PyObject*>(Py_TYPE(self)), argument);
-  for (const Dispatcher* dispatcher : layers_of(self)) {
-    if (!dispatcher) continue;
-    dispatcher->traverse([&](nb::handle object) {
-      if (object && !result) result = visit(object.ptr(), argument);
-    });
-  }
-  return result;
-}
-
-int clear_holder(PyObject* self) {
-  for (Dispatcher*& dispatcher : layers_of(self)) delete std::exchange(dispatcher, nullptr);
-  return 0;
-}
-
-void destroy_holder(PyObject* self) {
-  PyTypeObject* type = Py_TYPE(self);
-  PyObject_GC_UnTrack(self);
-  clear_holder(self);
-  type->tp_free(self);
-  Py_DECREF(type);
-}
 
 PyObject* reduce_holder(PyObject*, PyObject*) { return Py_BuildValue("O()", &PyTuple_Type); }
 
 }  // namespace
 
-Dispatcher::~Dispatcher() {
-  Dispatcher*& slot = recent_[slot_of(owner_.ptr())];
-  if (slot == this) slot = nullptr;
-}
+// An object's dispatchers: one for each thread's lane and each layer, as a subclass of both
+// Autotuner and Heuristics is two layers at once. A chain only grows while the holder is in use.
+struct Dispatcher::Holder {
+  PyObject_HEAD PyObject* owner;
+  std::array<std::atomic<Dispatcher*>, kFreeThreaded ? 32 : 1> chains;
+
+  static Holder& of(nb::handle self) { return *reinterpret_cast<Holder*>(self.ptr()); }
+
+  static int traverse(PyObject* self, visitproc visit, void* argument) {
+    int result = 0;
+    const Visitor visitor = [&](nb::handle object) {
+      if (object && !result) result = visit(object.ptr(), argument);
+    };
+    visitor(nb::handle(self).type());
+    visitor(of(self).owner);
+    for (const auto& chain : of(self).chains) {
+      for (const Dispatcher* item = chain; item; item = item->next_) item->traverse(visitor);
+    }
+    return result;
+  }
+
+  static int clear(PyObject* self) {
+    for (auto& chain : of(self).chains) {
+      while (const Dispatcher* first = chain) {
+        chain = first->next_;
+        if (Dispatcher*& slot = recent_[slot_of(first->owner())]; slot == first) slot = nullptr;
+        delete first;
+      }
+    }
+    Py_CLEAR(of(self).owner);
+    return 0;
+  }
+
+  static void destroy(PyObject* self) {
+    PyTypeObject* type = Py_TYPE(self);
+    PyObject_GC_UnTrack(self);
+    clear(self);
+    type->tp_free(self);
+    Py_DECREF(type);
+  }
+};
 
 Dispatcher* Dispatcher::attach(PyObject* owner, Layer layer, Dispatcher* (*create)()) {
   const nb::object dict = own(PyObject_GenericGetDict(owner, nullptr));
-  nb::object holder = nb::borrow(lookup(dict, names._kernlaunch));
+  nb::object holder = lookup(dict, names._kernlaunch);
   // A shallow copy of a kernel arrives with the original's holder.
-  const auto is_foreign = [&](Dispatcher* other) { return other && other->owner() != owner; };
-  if (!holder || !Py_IS_TYPE(holder.ptr(), holder_type) ||
-      std::ranges::any_of(layers_of(holder.ptr()), is_foreign)) {
+  if (!holder || !Py_IS_TYPE(holder.ptr(), holder_type) || Holder::of(holder).owner != owner) {
     holder = own(PyType_GenericAlloc(holder_type, 0));
+    Holder::of(holder).owner = Py_NewRef(owner);
     checked(PyDict_SetItem(dict.ptr(), names._kernlaunch, holder.ptr()));
   }
-  Dispatcher*& dispatcher = layers_of(holder.ptr()).at(static_cast<std::size_t>(layer));
-  if (!dispatcher) {
-    dispatcher = create();
-    dispatcher->owner_ = nb::borrow(owner);
-    dispatcher->holder_ = holder;
-    dispatcher->layer_ = layer;
+  const std::size_t lane = lane_number();
+  auto& chains = Holder::of(holder).chains;
+  std::atomic<Dispatcher*>& chain = chains[lane % chains.size()];
+  Dispatcher* found = chain;
+  while (found && (found->lane_ != lane || found->layer_ != layer)) found = found->next_;
+  if (!found) {
+    found = create();
+    found->owner_ = owner;
+    found->holder_ = holder;
+    found->lane_ = lane;
+    found->layer_ = layer;
+    while (!chain.compare_exchange_weak(found->next_, found)) {
+    }
   }
-  return recent_[slot_of(owner)] = dispatcher;
+  if constexpr (!kFreeThreaded) recent_[slot_of(owner)] = found;
+  holder.release();
+  return found;
 }
 
 void Dispatcher::read_settings() {
+  const std::uintptr_t generation = world.generation;
   const nb::object description = world.describe_kernel(owner_);
   name_ = nb::cast<std::string>(description[0]);
   skipped_ = is_true(description[1]);
   counters_ = &counters_for(name_);
-  generation_ = world.generation;
+  generation_ = generation;
 }
 
 void Dispatcher::note_fallback(Fallback reason) const {
-  ++counters_->fallbacks.at(static_cast<std::size_t>(reason));
+  add(counters_->fallbacks.at(static_cast<std::size_t>(reason)));
   profile_fallback(*counters_, reason);
   if (world.strict && reason >= Fallback::Argument) {
     refuse(world.fallback_error.ptr(), name_, ": this call cannot take the native path (",
@@ -91,9 +105,9 @@ void Dispatcher::note_fallback(Fallback reason) const {
 
 void Dispatcher::bind(nb::module_& module) {
   static PyMethodDef methods[] = {{"__reduce__", reduce_holder, METH_NOARGS, nullptr}, {}};
-  PyType_Slot slots[] = {{Py_tp_traverse, reinterpret_cast<void*>(traverse_holder)},
-                         {Py_tp_clear, reinterpret_cast<void*>(clear_holder)},
-                         {Py_tp_dealloc, reinterpret_cast<void*>(destroy_holder)},
+  PyType_Slot slots[] = {{Py_tp_traverse, reinterpret_cast<void*>(Holder::traverse)},
+                         {Py_tp_clear, reinterpret_cast<void*>(Holder::clear)},
+                         {Py_tp_dealloc, reinterpret_cast<void*>(Holder::destroy)},
                          {Py_tp_methods, methods},
                          {}};
   PyType_Spec spec{"kernlaunch._native.Dispatcher", sizeof(Holder), 0,

@@ -16,30 +16,33 @@ namespace kernlaunch {
 using Visitor = std::function<void(nb::handle)>;
 
 // Lives in a Python object in its owner's __dict__, which pickles and copies as an empty tuple.
-// The GIL protects it. Python code can run in the middle of a call, and can call the same kernel.
+// Without a GIL each thread has its own. Python code can run in the middle of a call, and can call
+// the same kernel.
 class Dispatcher {
  public:
   enum class Layer : std::uint8_t { Jit, Tuner, Heuristics };
 
   Dispatcher(const Dispatcher&) = delete;
   Dispatcher& operator=(const Dispatcher&) = delete;
-  virtual ~Dispatcher();
+  virtual ~Dispatcher() = default;
 
   // Runs `body` with the dispatcher of `owner`, which stays alive meanwhile.
   template <typename T, typename Body>
   [[gnu::always_inline]] static nb::object with(PyObject* owner, Body body) {
-    Dispatcher* found = recent_[slot_of(owner)];
-    if (!found || found->owner_.ptr() != owner || found->layer_ != T::kLayer) [[unlikely]] {
+    Dispatcher* found = kFreeThreaded ? nullptr : recent_[slot_of(owner)];
+    if (found && found->owner() == owner && found->layer_ == T::kLayer) [[likely]] {
+      found->holder_.inc_ref();
+    } else {
       found = attach(owner, T::kLayer, []() -> Dispatcher* { return new T; });
     }
-    const nb::object keep = nb::borrow(found->holder_);
+    const nb::object keep = nb::steal(found->holder_);
     if (found->generation_ != world.generation) [[unlikely]] {
       found->read_settings();
     }
     return body(static_cast<T&>(*found));
   }
 
-  virtual void traverse(const Visitor& visit) const { visit(owner_); }
+  virtual void traverse(const Visitor& visit) const = 0;
 
   static void bind(nb::module_& module);
 
@@ -61,14 +64,20 @@ class Dispatcher {
     return (reinterpret_cast<std::uintptr_t>(owner) * 0x9e3779b97f4a7c15) >> 54;
   }
 
+  struct Holder;
+
+  // The caller gets a reference to the holder of the result.
   static Dispatcher* attach(PyObject* owner, Layer layer, Dispatcher* (*create)());
   void read_settings();
 
-  // Saves a dict lookup. An entry is good because a dispatcher keeps its owner alive.
+  // Saves a dict lookup where there is a GIL. An entry is good because a holder keeps its owner
+  // alive.
   static inline std::array<Dispatcher*, kRecent> recent_{};
 
-  nb::object owner_;
+  nb::handle owner_;
   nb::handle holder_;
+  Dispatcher* next_ = nullptr;  // in the holder
+  std::size_t lane_ = 0;
   Layer layer_ = Layer::Jit;
   bool skipped_ = false;
   std::uintptr_t generation_ = 0;

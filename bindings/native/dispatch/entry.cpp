@@ -7,6 +7,7 @@
 #include "bindings/native/dispatch/jit.h"
 #include "bindings/native/dispatch/wrappers.h"
 #include "bindings/native/errors.h"
+#include "bindings/native/triton/host.h"
 
 namespace kernlaunch {
 namespace {
@@ -36,7 +37,7 @@ PyObject* getitem(PyObject* function, PyObject* const* args, std::size_t count,
     return nullptr;
   }
   PyTypeObject* type = Py_TYPE(args[0]);
-  if (_PyType_Lookup(type, names.__getitem__) == function) {
+  if (class_attr(type, names.__getitem__).is(function)) {
     type->tp_as_mapping->mp_subscript = kSubscript;
   }
   return kSubscript(args[0], args[1]);
@@ -114,7 +115,8 @@ void set_world(nb::handle given) {
   world.injects_fpsan = is_true(given.attr("injects_fpsan"));
 }
 
-void set_mode(bool enabled, bool strict) {
+void set_mode(bool enabled, bool strict, bool verifying) {
+  host.verifying = verifying;
   world.enabled = enabled;
   world.strict = strict;
   ++world.generation;

@@ -35,11 +35,11 @@ void Environment::refresh() {
   Snapshot& snapshot = next.snapshot_;
   snapshot.watch_word(&world.generation);
   snapshot.watch_dict(world.jit_module);
-  PyObject* knobs = lookup(world.jit_module, names.knobs);
-  PyObject* drivers = lookup(world.jit_module, names.driver);
-  if (drivers && knobs && PyModule_Check(knobs) &&
-      lookup(world.jit_module, names.compute_cache_key) == world.our_compute_cache_key.ptr()) {
-    next.verdict_ = next.read_knobs(snapshot, PyModule_GetDict(knobs));
+  const nb::object knobs = lookup(world.jit_module, names.knobs);
+  const nb::object drivers = lookup(world.jit_module, names.driver);
+  if (drivers && knobs && PyModule_Check(knobs.ptr()) &&
+      lookup(world.jit_module, names.compute_cache_key).is(world.our_compute_cache_key)) {
+    next.verdict_ = next.read_knobs(snapshot, PyModule_GetDict(knobs.ptr()));
     if (next.verdict_ == Fallback::None) next.verdict_ = next.read_driver(snapshot, drivers);
   }
   snapshot.seal();
@@ -49,20 +49,20 @@ void Environment::refresh() {
 
 Fallback Environment::read_knobs(Snapshot& snapshot, nb::handle knobs) {
   snapshot.watch_dict(knobs);
-  const nb::object runtime_knobs = nb::borrow(lookup(knobs, names.runtime));
-  const nb::object compilation_knobs = nb::borrow(lookup(knobs, names.compilation));
+  const nb::object runtime_knobs = lookup(knobs, names.runtime);
+  const nb::object compilation_knobs = lookup(knobs, names.compilation);
   if (!runtime_knobs || !compilation_knobs) return Fallback::Patched;
   const WatchedObject runtime = snapshot.watch_object(runtime_knobs);
   const WatchedObject compilation = snapshot.watch_object(compilation_knobs);
-  if (runtime.get(names.add_stages_inspection_hook) != Py_None) return Fallback::InspectionHook;
+  if (!runtime.get(names.add_stages_inspection_hook).is_none()) return Fallback::InspectionHook;
 
-  PyObject* enter = runtime.get(names.launch_enter_hook);
-  PyObject* exit = runtime.get(names.launch_exit_hook);
+  const nb::object enter = runtime.get(names.launch_enter_hook);
+  const nb::object exit = runtime.get(names.launch_exit_hook);
   hooks_idle_ =
       enter && exit && watch_idle_hook(snapshot, enter) && watch_idle_hook(snapshot, exit);
 
-  const nb::handle debug = runtime.get(names.debug);
-  const nb::handle mode = compilation.get(names.instrumentation_mode);
+  const nb::object debug = runtime.get(names.debug);
+  const nb::object mode = compilation.get(names.instrumentation_mode);
   if (!debug || !mode) return Fallback::Patched;
   nb::dict injected;
   injected[names.debug] = debug;
@@ -78,14 +78,14 @@ Fallback Environment::read_knobs(Snapshot& snapshot, nb::handle knobs) {
 
 Fallback Environment::read_driver(Snapshot& snapshot, nb::handle drivers) {
   const WatchedObject config = snapshot.watch_object(drivers);
-  driver_ = nb::borrow(config.get(names._active));
+  driver_ = config.get(names._active);
   if (!driver_ || !config.resolves_to(names.active, world.active_property)) {
     return Fallback::Patched;
   }
   if (driver_.is_none()) return Fallback::Compile;  // Triton has yet to make one.
 
-  if (PyObject* utils = snapshot.watch_object(driver_).get(names.utils)) {
-    if (Py_TYPE(utils)->tp_dictoffset) snapshot.watch_object(utils);
+  if (const nb::object utils = snapshot.watch_object(driver_).get(names.utils)) {
+    if (Py_TYPE(utils.ptr())->tp_dictoffset) snapshot.watch_object(utils);
   }
   const nb::object route = world.describe_driver(driver_);
   if (route.is_none()) return Fallback::Patched;

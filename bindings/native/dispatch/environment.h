@@ -12,7 +12,7 @@ struct Place {
   CUstream stream;
 };
 
-// The GIL protects it.
+// There is one per_thread().
 class Environment {
  public:
   // Fallback::None if calls may take the native path.
@@ -60,8 +60,5 @@ class Environment {
   nb::object injected_;
   nb::object driver_;
 };
-
-// Never destroyed: it holds references, and Python is gone by then.
-inline Environment& environment = *new Environment;
 
 }  // namespace kernlaunch

@@ -8,11 +8,11 @@ namespace {
 // True if the value cannot change while the snapshot holds.
 bool watch_immutable(Snapshot& snapshot, PyObject* value) {
   if (Py_IS_TYPE(value, as_type(world.constexpr_class))) {
-    PyObject* inner = snapshot.watch_object(value).get(names.value);
-    return inner && watch_immutable(snapshot, inner);
+    const nb::object inner = snapshot.watch_object(value).get(names.value);
+    return inner && watch_immutable(snapshot, inner.ptr());
   }
   if (Py_IS_TYPE(value, as_type(world.dtype_class))) {
-    return snapshot.watch_object(value).get(names.name) != nullptr;
+    return snapshot.watch_object(value).get(names.name).is_valid();
   }
   if (PyTuple_CheckExact(value)) {
     return std::ranges::all_of(items_of(value),
@@ -35,32 +35,33 @@ bool is_pair(nb::handle object) {
 bool CapturedGlobals::read(Snapshot& snapshot, nb::handle used) {
   if (!PyDict_CheckExact(used.ptr())) return false;
   snapshot.watch_dict(used);
-  for (const auto [key, value] : nb::borrow<nb::dict>(used)) {
+  for (const auto [key, value] : nb::borrow<nb::dict>(own(PyDict_Copy(used.ptr())))) {
     if (!is_pair(key) || !is_pair(value) || !PyDict_Check(PyTuple_GET_ITEM(value.ptr(), 1))) {
       return false;
     }
     entries_.push_back({key[0], value[1], value[0], {}});
   }
   for (Entry& entry : entries_) {
-    const nb::object now = nb::borrow(lookup(entry.scope, entry.key.ptr()));
+    const nb::object now = lookup(entry.scope, entry.key.ptr());
     if (!now) continue;
     kept_.push_back(now);
     if (watch_immutable(snapshot, now.ptr()) &&
         watch_immutable(snapshot, entry.compiled_with.ptr()) &&
         !differs(now, entry.compiled_with)) {
       entry.seen = now;
-      locate(entry);
+      entry.locate();
     }
   }
   return true;
 }
 
-void CapturedGlobals::locate(Entry& entry) {
+void CapturedGlobals::Entry::locate() {
+  const nb::ft_object_guard guard(scope);
   PyObject* name = nullptr;
-  for (Py_ssize_t next = entry.position = 0; PyDict_Next(entry.scope.ptr(), &next, &name, nullptr);
-       entry.position = next) {
-    if (index_of({&name, 1}, entry.key.ptr()) == 0) {
-      entry.key = nb::borrow(name);
+  for (Py_ssize_t next = position = 0; PyDict_Next(scope.ptr(), &next, &name, nullptr);
+       position = next) {
+    if (index_of({&name, 1}, key.ptr()) == 0) {
+      key = nb::borrow(name);
       return;
     }
   }
@@ -68,15 +69,12 @@ void CapturedGlobals::locate(Entry& entry) {
 
 bool CapturedGlobals::are_equal() {
   for (Entry& entry : entries_) {
-    const nb::object now = nb::borrow(lookup(entry.scope, entry.key.ptr()));
-    if (!now || !now.is(entry.seen)) {
-      if (differs(now, entry.compiled_with)) return false;
-      continue;
-    }
-    Py_ssize_t position = entry.position;
-    PyObject* name = nullptr;
-    if (!PyDict_Next(entry.scope.ptr(), &position, &name, nullptr) || name != entry.key.ptr()) {
-      locate(entry);
+    if (entry.is_the_same()) continue;
+    const nb::object now = lookup(entry.scope, entry.key.ptr());
+    if (now && now.is(entry.seen)) {
+      entry.locate();
+    } else if (differs(now, entry.compiled_with)) {
+      return false;
     }
   }
   return true;

@@ -1,6 +1,7 @@
 // The globals that a kernel captured when it was compiled. Triton raises if one has changed.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "bindings/native/dispatch/dispatcher.h"
@@ -15,19 +16,7 @@ class CapturedGlobals {
   bool read(Snapshot& snapshot, nb::handle used);
 
   // True if each global is the same immutable object that read() found equal. No Python runs.
-  bool are_the_same() const {
-    for (const Entry& entry : entries_) {
-      // A module's dict changes all the time, so it is not watched. Its entries seldom move.
-      Py_ssize_t position = entry.position;
-      PyObject* name = nullptr;
-      PyObject* value = nullptr;
-      if (!PyDict_Next(entry.scope.ptr(), &position, &name, &value) || name != entry.key.ptr() ||
-          value != entry.seen.ptr()) {
-        return false;
-      }
-    }
-    return true;
-  }
+  bool are_the_same() const { return std::ranges::all_of(entries_, &Entry::is_the_same); }
 
   // Triton's own comparison, for those that are not the same.
   bool are_equal();
@@ -41,9 +30,19 @@ class CapturedGlobals {
     nb::object compiled_with;
     nb::object seen;  // null where identity proves nothing
     Py_ssize_t position = 0;
-  };
 
-  static void locate(Entry& entry);
+    // A module's dict changes all the time, so it is not watched. Its entries seldom move.
+    bool is_the_same() const {
+      if constexpr (kFreeThreaded) return seen && lookup(scope, key.ptr()).is(seen);
+      Py_ssize_t next = position;
+      PyObject* name = nullptr;
+      PyObject* value = nullptr;
+      return PyDict_Next(scope.ptr(), &next, &name, &value) && name == key.ptr() &&
+             value == seen.ptr();
+    }
+
+    void locate();
+  };
 
   std::vector<Entry> entries_;
   std::vector<nb::object> kept_;  // whatever the snapshot was shown

@@ -3,7 +3,6 @@
 #include "bindings/native/dispatch/call.h"
 #include "bindings/native/dispatch/world.h"
 #include "bindings/native/errors.h"
-#include "bindings/native/snapshot.h"
 
 namespace kernlaunch {
 namespace {

@@ -10,7 +10,8 @@ namespace kernlaunch {
 // A tuple or list of small ints, read without running any Python. False for anything else.
 inline bool read_plain_grid(PyObject* object, Grid& grid) {
   if (!PyTuple_CheckExact(object) && !PyList_CheckExact(object)) return false;
-  const Objects sizes = items_of(object);
+  const auto held = steady(object);
+  const Objects sizes = items_of(held.ptr());
   return !sizes.empty() && read_small_int(sizes[0], grid.x) &&
          (sizes.size() < 2 || read_small_int(sizes[1], grid.y)) &&
          (sizes.size() < 3 || read_small_int(sizes[2], grid.z));

@@ -1,14 +1,27 @@
 #include "bindings/native/dispatch/wrappers.h"
 
 namespace kernlaunch {
+namespace {
+
+nb::object watch_and_copy(Snapshot& snapshot, nb::handle dict) {
+  snapshot.watch_dict(dict);
+  snapshot.seal();
+  return own(PyDict_Copy(dict.ptr()));
+}
+
+}  // namespace
 
 HeuristicsDispatcher::Plan::Plan(const Call& call, nb::handle arg_names, nb::handle heuristics)
-    : parameters(arg_names),
-      results(heuristics),
+    : source(heuristics),
+      functions(watch_and_copy(snapshot, heuristics)),
+      parameters(arg_names),
+      results(functions),
       named(call, parameters.items()),
       keywords(merge_names(call.names(), results.items())) {
   for (PyObject* name : results.items()) {
-    destinations.push_back(call.positional + index_of(items_of(keywords.ptr()), name));
+    has_text_names = has_text_names && PyUnicode_Check(name);
+    steps.push_back(
+        {lookup(functions, name), call.positional + index_of(items_of(keywords.ptr()), name)});
   }
 }
 
@@ -20,24 +33,13 @@ nb::object HeuristicsDispatcher::run(const Call& call) {
     return fall_back(Fallback::Patched, world.heuristics_run, call);
   }
 
-  const std::size_t count = PyDict_GET_SIZE(heuristics.ptr());
-  ObjectBuffer result_names(count);
-  OwnedObjects held(2 * count);  // the functions, then their results
-  PyObject* function = nullptr;
-  for (Py_ssize_t position = 0, i = 0; static_cast<std::size_t>(i) < count; ++i) {
-    PyDict_Next(heuristics.ptr(), &position, &result_names[i], &function);
-    if (!PyUnicode_Check(result_names[i]))
-      return fall_back(Fallback::BadCall, world.heuristics_run, call);
-    held.add(nb::borrow(function));
+  const Shared<Plan> plan = plan_for(plans_, call, arg_names, heuristics);
+  if (!plan->named.is_valid() || !plan->has_text_names) {
+    return fall_back(Fallback::BadCall, world.heuristics_run, call);
   }
-  Shared<Plan> plan = plans_.find(call);
-  if (!plan || !plan->parameters.matches(arg_names) ||
-      !same_objects(plan->results.items(), {result_names.data(), count})) [[unlikely]] {
-    if (plan) plans_.clear();
-    plan = plans_.add(call, share<Plan>(call, arg_names, heuristics));
-  }
-  if (!plan->named.is_valid()) return fall_back(Fallback::BadCall, world.heuristics_run, call);
 
+  const std::size_t count = plan->steps.size();
+  OwnedObjects results(count);
   ObjectBuffer args(call.positional + PyTuple_GET_SIZE(plan->keywords.ptr()));
   std::ranges::copy(call.values(), args.data());
   {
@@ -46,15 +48,20 @@ nb::object HeuristicsDispatcher::run(const Call& call) {
     const Objects result_keys = plan->results.items();
     for (std::size_t i = 0; i < count; ++i) {
       std::size_t known = i - 1;
-      if (!dict || Py_REFCNT(dict->ptr()) != 1 || !dict->unchanged()) {
+      if (!dict || dict->is_kept() || !dict->unchanged()) {
         dict.emplace(plan->named.fill(call.args));
         known = 0;
       }
-      for (; known < i; ++known) dict->set(result_keys[known], held[count + known]);
-      args[plan->destinations[i]] = held.add(call_back(held[i], dict->ptr()));
+      for (; known < i; ++known) dict->set(result_keys[known], results[known]);
+      const auto [function, destination] = plan->steps[i];
+      args[destination] = results.add(call_back(function, dict->ptr()));
     }
   }
   return run_below({args.data(), call.positional, plan->keywords.ptr()});
+}
+
+void HeuristicsDispatcher::traverse(const Visitor& visit) const {
+  plans_.for_each([&](const Plan& plan) { visit(plan.functions); });
 }
 
 }  // namespace kernlaunch

@@ -8,7 +8,7 @@
 namespace kernlaunch {
 
 nb::object JitDispatcher::dispatch(const Call& call, PyObject* subscript) {
-  const Fallback outside = environment.check();
+  const Fallback outside = environment().check();
   if (!facts_.snapshot.holds()) [[unlikely]] {
     refresh();
   }
@@ -19,7 +19,7 @@ nb::object JitDispatcher::dispatch(const Call& call, PyObject* subscript) {
     return fall_back(Fallback::ChangedGlobal, call, subscript);
   }
 
-  const Place place = environment.place();
+  const Place place = environment().place();
   if (static_cast<std::size_t>(place.device) >= tables_.size() || !tables_[place.device]) {
     const Fallback reason = make_table(place.device);
     if (reason != Fallback::None) return fall_back(reason, call, subscript);
@@ -53,9 +53,12 @@ nb::object JitDispatcher::dispatch(const Call& call, PyObject* subscript) {
     return fall_back_on_argument(attempt, reader.position());
   }
   if (!variant) return fall_back(Fallback::Argument, call, subscript);
-  const Fallback reason = variant->snapshot.holds() ? variant->verdict : resolve(attempt, *variant);
-  if (reason != Fallback::None) return fall_back(reason, call, subscript);
-  return launch(attempt, *variant, reader);
+  Launchable target;
+  if (!variant->kernel.claim(target)) [[unlikely]] {
+    const Fallback reason = resolve(attempt, *variant, target);
+    if (reason != Fallback::None) return fall_back(reason, call, subscript);
+  }
+  return launch(attempt, *variant, target, reader);
 }
 
 void JitDispatcher::read_key(const Attempt& attempt, KeyReader& reader) const {
@@ -68,27 +71,24 @@ void JitDispatcher::read_key(const Attempt& attempt, KeyReader& reader) const {
 }
 
 // No user callback has run yet, and from here on there is no falling back.
-nb::object JitDispatcher::launch(const Attempt& attempt, const Variant& variant,
+nb::object JitDispatcher::launch(const Attempt& attempt, const Variant& variant, Launchable& target,
                                  KeyReader& reader) {
-  ++counters().fast_path;
+  add(counters().fast_path);
   PyObject* grid =
       attempt.subscript ? attempt.subscript : attempt.call.args[attempt.binding.grid.value_or(0)];
-  const Launchable& target = variant.target;
   Destination to{{}, attempt.place.stream, target.function};
-  if (!target.launcher || !environment.hooks_idle() || host.verifier ||
+  if (!target.launcher || !environment().hooks_idle() || host.verifying ||
       !read_plain_grid(grid, to.programs)) {
-    return launch_after_python(attempt, variant, grid, reader);
+    return launch_after_python(attempt, variant, target, grid, reader);
   }
-  nb::object kernel = nb::borrow(target.kernel);
-  const nb::object launcher = nb::borrow(target.launcher_object);
-  submit(attempt, variant, reader, to);
-  return kernel;
+  submit(attempt, target, reader, to);
+  return std::move(target.kernel);
 }
 
-void JitDispatcher::submit(const Attempt& attempt, const Variant& variant, KeyReader& reader,
+void JitDispatcher::submit(const Attempt& attempt, const Launchable& target, KeyReader& reader,
                            const Destination& to) {
-  const TritonLauncher& launcher = *variant.target.launcher;
-  if (variant.takes_words && reader.has_words() && attempt.context_device != kNoDevice) {
+  const TritonLauncher& launcher = *target.launcher;
+  if (target.takes_words && reader.has_words() && attempt.context_device != kNoDevice) {
     launcher.launch_words(to, reader.frame(), attempt.values);
   } else {
     launcher.launch(to, launcher.plan(), {}, attempt.values);
@@ -98,11 +98,12 @@ void JitDispatcher::submit(const Attempt& attempt, const Variant& variant, KeyRe
 // For a grid function, an unusual grid, a hook, a patched kernel or verify mode. Python runs here,
 // and may change any argument or guard, so each is read again afterwards.
 nb::object JitDispatcher::launch_after_python(const Attempt& attempt, const Variant& variant,
-                                              PyObject* given_grid, KeyReader& reader) {
+                                              const Launchable& target, PyObject* given_grid,
+                                              KeyReader& reader) {
   const Nesting nesting;
-  nb::object kernel = nb::borrow(variant.target.kernel);
-  const std::uintptr_t generation = environment.generation();
-  if (host.verifier) verify(attempt, kernel);
+  const nb::object& kernel = target.kernel;
+  const std::uintptr_t generation = environment().generation();
+  if (host.verifying) verify(attempt, kernel);
 
   nb::object grid = nb::borrow(given_grid);
   Objects values = attempt.values;
@@ -117,27 +118,25 @@ nb::object JitDispatcher::launch_after_python(const Attempt& attempt, const Vari
     }
   }
 
-  Destination to{{}, attempt.place.stream, nullptr};
+  Destination to{{}, attempt.place.stream, target.function};
   std::optional<GridItems> items;
   const bool is_plain = read_plain_grid(grid.ptr(), to.programs);
   if (!is_plain) to.programs = items.emplace(grid, name()).read(name());
-  if (host.verifier) {
+  if (host.verifying) {
     host.verifier.attr("check_grid")(nb::handle(owner()), grid,
                                      nb::make_tuple(to.programs.x, to.programs.y, to.programs.z));
   }
 
-  if (!environment.holds() || environment.generation() != generation || !environment.hooks_idle() ||
-      !variant.snapshot.holds() || !kernel.is(variant.target.kernel) || !variant.target.launcher) {
+  if (!environment().holds() || environment().generation() != generation ||
+      !environment().hooks_idle() || !target.launcher || !variant.kernel.is_still(target)) {
     launch_as_triton_does(kernel, grid, items ? *items : GridItems(grid, name()),
                           nb::int_(reinterpret_cast<std::uintptr_t>(to.stream)), values);
     return kernel;
   }
-  const nb::object launcher = nb::borrow(variant.target.launcher_object);
-  to.function = variant.target.function;
   if (is_plain && !is_function) {
-    submit(attempt, variant, reader, to);
+    submit(attempt, target, reader, to);
   } else {
-    variant.target.launcher->launch(to, variant.target.launcher->plan(), {}, values);
+    target.launcher->launch(to, target.launcher->plan(), {}, values);
   }
   return kernel;
 }

@@ -44,10 +44,11 @@ class JitDispatcher final : public Dispatcher {
 
   nb::object dispatch(const Call& call, PyObject* subscript);
   void read_key(const Attempt& attempt, KeyReader& reader) const;
-  nb::object launch(const Attempt& attempt, const Variant& variant, KeyReader& reader);
-  nb::object launch_after_python(const Attempt& attempt, const Variant& variant, PyObject* grid,
-                                 KeyReader& reader);
-  static void submit(const Attempt& attempt, const Variant& variant, KeyReader& reader,
+  nb::object launch(const Attempt& attempt, const Variant& variant, Launchable& target,
+                    KeyReader& reader);
+  nb::object launch_after_python(const Attempt& attempt, const Variant& variant,
+                                 const Launchable& target, PyObject* grid, KeyReader& reader);
+  static void submit(const Attempt& attempt, const Launchable& target, KeyReader& reader,
                      const Destination& to);
 
   void refresh();
@@ -55,12 +56,14 @@ class JitDispatcher final : public Dispatcher {
   bool globals_hold();
   Fallback make_table(int device);
   Variant* learn(const Attempt& attempt, const KeyReader& reader);
-  Fallback resolve(const Attempt& attempt, Variant& variant);
+  Fallback resolve(const Attempt& attempt, Variant& variant, Launchable& target);
   void verify(const Attempt& attempt, nb::handle kernel) const;
 
   nb::object fall_back(Fallback reason, const Call& call, PyObject* subscript);
   nb::object fall_back_on_argument(const Attempt& attempt, std::size_t position);
   nb::object run_in_triton(const Call& call, PyObject* subscript);
+
+  static Environment& environment() { return per_thread<Environment>(); }
 
   Facts facts_;
   ConstantIds contexts_;

@@ -16,19 +16,18 @@ void JitDispatcher::refresh() {
 
 Fallback JitDispatcher::read_facts(Facts& facts) {
   Snapshot& snapshot = facts.snapshot;
-  snapshot.watch_word(&environment.generation());
+  snapshot.watch_word(&environment().generation());
   const WatchedObject kernel = snapshot.watch_object(owner());
   facts.run_is_ours = kernel.resolves_to(names.run, world.our_jit_run);
   if (skipped()) return Fallback::Skipped;
 
-  PyObject* hooks = kernel.get(names.pre_run_hooks);
-  const nb::object used = nb::borrow(kernel.get(names.used_global_vals));
-  facts.debug = nb::borrow(kernel.get(names.debug));
-  if (!hooks || !PyList_CheckExact(hooks) || !used || !facts.debug) return Fallback::Patched;
-  snapshot.watch_length(hooks);
-  if (PyList_GET_SIZE(hooks)) return Fallback::PreRunHook;
+  const nb::object hooks = kernel.get(names.pre_run_hooks);
+  const nb::object used = kernel.get(names.used_global_vals);
+  facts.debug = kernel.get(names.debug);
+  if (!hooks || !PyList_CheckExact(hooks.ptr()) || !used || !facts.debug) return Fallback::Patched;
+  if (!snapshot.watch_empty(hooks)) return Fallback::PreRunHook;
 
-  facts.injected = environment.injected();
+  facts.injected = environment().injected();
   facts.globals = share<CapturedGlobals>();
   if (!facts.globals->read(snapshot, used)) return Fallback::Patched;
   if (facts.injected) {
@@ -44,7 +43,7 @@ bool JitDispatcher::globals_hold() {
 
 Fallback JitDispatcher::make_table(int device) {
   Snapshot unused;
-  const nb::object entry = nb::borrow(watch_device_entry(unused, owner(), nb::int_(device)));
+  const nb::object entry = watch_device_entry(unused, owner(), nb::int_(device));
   if (!entry) return Fallback::Compile;
   const nb::object description = world.describe_binder(entry);
   if (description.is_none() || device < 0) return Fallback::Signature;
@@ -75,10 +74,8 @@ Variant* JitDispatcher::learn(const Attempt& attempt, const KeyReader& reader) {
   return &attempt.table.add(reader.key(), std::move(variant));
 }
 
-Fallback JitDispatcher::resolve(const Attempt& attempt, Variant& variant) {
-  if (attempt.table.resolve(variant, owner())) {
-    return variant.snapshot.holds() ? variant.verdict : Fallback::Patched;
-  }
+Fallback JitDispatcher::resolve(const Attempt& attempt, Variant& variant, Launchable& target) {
+  if (const auto verdict = attempt.table.resolve(variant, owner(), target)) return *verdict;
   if (tables_[attempt.place.device].get() == &attempt.table) tables_[attempt.place.device].reset();
   return Fallback::Compile;
 }
@@ -141,7 +138,6 @@ nb::object JitDispatcher::run_in_triton(const Call& call, PyObject* subscript) {
 }
 
 void JitDispatcher::traverse(const Visitor& visit) const {
-  Dispatcher::traverse(visit);
   if (facts_.globals) facts_.globals->traverse(visit);
   for (const auto& table : tables_) {
     if (table) table->traverse(visit);

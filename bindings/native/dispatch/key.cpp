@@ -78,7 +78,7 @@ nb::object fingerprint(nb::handle value) {
 
 std::uint32_t ConstantIds::of(nb::handle constant) {
   // Unique in the process, so that a key built against one table cannot match in another.
-  static std::uint32_t next = 0;
+  static std::atomic<std::uint32_t> next = 0;
   PyObject* id = PyDict_GetItemWithError(ids_.ptr(), constant.ptr());
   if (!id && !PyErr_Occurred()) {
     id = PyDict_SetDefault(ids_.ptr(), constant.ptr(), nb::int_(next++).ptr());
@@ -125,7 +125,7 @@ struct KeyReader::Cursor {
                                                                         std::size_t step) {
   for (CudaTensor tensor; at.value != end; ++at.value, at.rule += step) {
     if (at.rule->mode != Rule::Mode::Inferred || PyLong_CheckExact(*at.value) ||
-        !torch_route.read(*at.value, tensor)) [[unlikely]] {
+        !torch_route().read(*at.value, tensor)) [[unlikely]] {
       break;
     }
     *at.key++ = tensor_tag(*at.rule, tensor);
@@ -215,12 +215,13 @@ void KeyReader::read_annotated(Rule rule, PyObject* value) {
 bool KeyReader::read_descriptor(PyObject* value) {
   if (!Py_IS_TYPE(value, as_type(world.descriptor_class))) return false;
   CudaTensor base;
-  if (!torch_route.read(get_attr(value, names.base).ptr(), base)) return false;
+  if (!torch_route().read(get_attr(value, names.base).ptr(), base)) return false;
   const nb::object block = get_attr(value, names.block_shape);
   if (!PyList_CheckExact(block.ptr()) && !PyTuple_CheckExact(block.ptr())) return false;
 
   std::array<std::uint32_t, kMaxDescriptorRank> sizes{};
-  const Objects given = items_of(block.ptr());
+  const auto held = steady(block);
+  const Objects given = items_of(held.ptr());
   if (given.size() > sizes.size()) return false;
   for (std::size_t i = 0; i < given.size(); ++i) {
     std::int64_t size = 0;
@@ -235,7 +236,7 @@ bool KeyReader::read_descriptor(PyObject* value) {
 
 // Triton keys a JIT function by the hash of its source, which the function caches.
 bool KeyReader::read_function(PyObject* value) {
-  if (_PyType_Lookup(Py_TYPE(value), names.cache_key) != world.cache_key_property.ptr()) {
+  if (!class_attr(Py_TYPE(value), names.cache_key).is(world.cache_key_property)) {
     return false;
   }
   nb::object hash = get_attr(value, names.hash);

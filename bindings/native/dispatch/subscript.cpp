@@ -6,7 +6,8 @@ namespace kernlaunch {
 
 nb::object keywords_with_grid(const Call& call) {
   // The same tuple each time lets the layers below find their plans by identity.
-  static auto& cache = *new std::array<nb::object, 256>;
+  struct Cache : std::array<nb::object, 256> {};
+  Cache& cache = per_thread<Cache>();
   const Objects given = call.names();
   std::uintptr_t hash = 0;
   for (PyObject* name : given) hash = hash * 31 + reinterpret_cast<std::uintptr_t>(name);

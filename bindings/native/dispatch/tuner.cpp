@@ -14,7 +14,7 @@ nb::object dtype_text(PyObject* value) {
       PyFloat_CheckExact(value)) {
     return {};
   }
-  if (PyObject* text = torch_route.dtype_name(value)) return nb::borrow(text);
+  if (PyObject* text = torch_route().dtype_name(value)) return nb::borrow(text);
   const nb::object dtype = find_attr(value, names.dtype);
   return dtype ? own(PyObject_Str(dtype.ptr())) : nb::object();
 }
@@ -42,22 +42,23 @@ nb::object TunerDispatcher::run(const Call& call) {
   if (!NameList::is_list(arg_names)) return fall_back(Fallback::Patched, world.tuner_run, call);
   const nb::object key_list = NameList::is_list(keys) ? keys : own(PySequence_Tuple(keys.ptr()));
 
-  Shared<Plan> plan = plans_.find(call);
-  if (!plan || !plan->parameters.matches(arg_names) || !plan->key_names.matches(key_list))
-      [[unlikely]] {
-    if (plan) plans_.clear();
-    plan = plans_.add(call, share<Plan>(call, arg_names, key_list));
-    if (!find_attr(owner(), names.nargs)) nb::setattr(owner(), names.nargs, nb::none());
+  if (!std::exchange(has_nargs_, true)) [[unlikely]] {
+    own(PyObject_GenericGetDict(owner(), nullptr))
+        .attr("setdefault")(nb::handle(names.nargs), nb::none());
   }
+  const Shared<Plan> plan = plan_for(plans_, call, arg_names, key_list);
   if (!plan->named.is_valid()) return fall_back(Fallback::BadCall, world.tuner_run, call);
   const nb::object config = tuned_config(*plan, call);
-  if (!config) return fall_back(Fallback::Autotune, world.tuner_run, call);
+  if (!config) return fall_back(Fallback::Autotune, world.tune_alone, call);
 
-  if (host.verifier) {
+  if (host.verifying) {
     host.verifier.attr("check_config")(nb::handle(owner()), call.positional_tuple(),
                                        call.keyword_dict(), config);
   }
-  checked(PyObject_SetAttr(owner(), names.best_config, config.ptr()));
+  // Without a GIL, storing an attribute takes the object's lock.
+  if (!kFreeThreaded || !find_attr(owner(), names.best_config).is(config)) {
+    checked(PyObject_SetAttr(owner(), names.best_config, config.ptr()));
+  }
   if (const nb::object hook = get_attr(config, names.pre_hook); !hook.is_none()) {
     run_pre_hook(*plan, call, config, hook);
   }
@@ -86,9 +87,7 @@ nb::object TunerDispatcher::tuned_config(const Plan& plan, const Call& call) con
     return checked(PySequence_Contains(cache.ptr(), key.ptr())) ? nb::object(cache[key])
                                                                 : nb::object();
   }
-  PyObject* config = PyDict_GetItemWithError(cache.ptr(), key.ptr());
-  if (!config && PyErr_Occurred()) nb::raise_python_error();
-  return nb::borrow(config);
+  return lookup(cache, key.ptr());
 }
 
 void TunerDispatcher::run_pre_hook(const Plan& plan, const Call& call, nb::handle config,
@@ -110,8 +109,8 @@ const TunerDispatcher::Choice& TunerDispatcher::choice_for(Plan& plan, const Cal
   if (Py_TYPE(config.ptr())->tp_dictoffset) {
     // Only stock's all_kwargs() is known to depend on these and nothing else.
     const WatchedObject watched = choice.snapshot.watch_object(config);
-    PyObject* kwargs = watched.get(names.kwargs);
-    if (kwargs && PyDict_CheckExact(kwargs) && watched.type == as_type(world.config_class) &&
+    const nb::object kwargs = watched.get(names.kwargs);
+    if (kwargs && PyDict_CheckExact(kwargs.ptr()) && watched.type.is(world.config_class) &&
         watched.resolves_to(names.all_kwargs, world.all_kwargs)) {
       choice.snapshot.watch_dict(kwargs);
       choice.snapshot.seal();
@@ -143,7 +142,6 @@ const TunerDispatcher::Choice& TunerDispatcher::choice_for(Plan& plan, const Cal
 }
 
 void TunerDispatcher::traverse(const Visitor& visit) const {
-  Dispatcher::traverse(visit);
   plans_.for_each([&](const Plan& plan) {
     for (const Choice& choice : plan.choices) {
       visit(choice.config);

@@ -1,7 +1,5 @@
 #include "bindings/native/dispatch/variants.h"
 
-#include "bindings/native/triton/launcher_object.h"
-
 namespace kernlaunch {
 namespace {
 
@@ -12,37 +10,15 @@ NamedArguments name_in_order(const nb::tuple& names) {
   return {Call{nullptr, names.size(), nullptr}, items_of(names.ptr())};
 }
 
-bool is_small_int_triple(PyObject* object) {
-  std::int64_t unused = 0;
-  return object && PyTuple_CheckExact(object) && PyTuple_GET_SIZE(object) == 3 &&
-         std::ranges::all_of(items_of(object),
-                             [&](auto* item) { return read_small_int(item, unused); });
-}
-
 }  // namespace
 
-PyObject* watch_device_entry(Snapshot& snapshot, nb::handle owner, nb::handle device) {
-  PyObject* caches = snapshot.watch_object(owner).get(names.device_caches);
-  if (!caches || !PyDict_Check(caches)) return nullptr;
+nb::object watch_device_entry(Snapshot& snapshot, nb::handle owner, nb::handle device) {
+  const nb::object caches = snapshot.watch_object(owner).get(names.device_caches);
+  if (!caches || !PyDict_Check(caches.ptr())) return {};
   snapshot.watch_dict(caches);
-  PyObject* entry = lookup(caches, device.ptr());
-  return entry && PyTuple_CheckExact(entry) && PyTuple_GET_SIZE(entry) == kEntrySize ? entry
-                                                                                     : nullptr;
-}
-
-Launchable Launchable::watch(Snapshot& snapshot, PyObject* kernel) {
-  const WatchedObject watched = snapshot.watch_object(kernel);
-  PyObject* run = watched.get(names._run);
-  PyObject* function = watched.get(names.function);
-  PyObject* packed = watched.get(names.packed_metadata);
-  if (!run || !function || !PyLong_CheckExact(function) || !is_small_int_triple(packed) ||
-      !watched.resolves_to(names.run, world.run_property) ||
-      !watched.resolves_to(names.launch_metadata, world.launch_metadata)) {
-    return {kernel};
-  }
-  const TritonLauncher* launcher = watch_launcher(snapshot, run);
-  if (!launcher || launcher->options_for(packed) != launcher->plan().options()) return {kernel};
-  return {kernel, run, launcher, read_handle<CUfunction>(function)};
+  nb::object entry = lookup(caches, device.ptr());
+  if (!entry || !PyTuple_CheckExact(entry.ptr()) || nb::len(entry) != kEntrySize) return {};
+  return entry;
 }
 
 VariantTable::VariantTable(int device, nb::handle entry, nb::handle description)
@@ -63,7 +39,7 @@ Variant VariantTable::ask_binder(const Call& call, nb::handle keywords, nb::hand
   const nb::object bound =
       own(PyObject_Call(binder_.ptr(), call.positional_tuple().ptr(), keywords.ptr()));
   Snapshot unused;
-  const nb::handle entry = watch_device_entry(unused, owner, device_);
+  const nb::object entry = watch_device_entry(unused, owner, device_);
   Variant variant;
   variant.triton_key = world.our_compute_cache_key(
       entry ? nb::object(entry[+kKeyMemo]) : nb::dict(), bound[1], bound[2]);
@@ -77,34 +53,25 @@ Variant& VariantTable::add(std::string_view key, Variant&& variant) {
   return variants_.try_emplace(std::string(key), std::move(variant)).first->second;
 }
 
-bool VariantTable::resolve(Variant& variant, nb::handle owner) const {
+std::optional<Fallback> VariantTable::resolve(Variant& variant, nb::handle owner,
+                                              Launchable& target) const {
   Snapshot snapshot;
-  PyObject* entry = watch_device_entry(snapshot, owner, device_);
-  if (!entry || PyTuple_GET_ITEM(entry, kBinder) != binder_.ptr()) return false;
+  const nb::object entry = watch_device_entry(snapshot, owner, device_);
+  if (!entry || !binder_.is(PyTuple_GET_ITEM(entry.ptr(), kBinder))) return std::nullopt;
 
-  Fallback verdict = Fallback::Patched;
-  Launchable target;
-  if (PyObject* cache = PyTuple_GET_ITEM(entry, kKernelCache); PyDict_CheckExact(cache)) {
-    snapshot.watch_dict(cache);
-    PyObject* kernel = lookup(cache, variant.triton_key.ptr());
-    if (!kernel || kernel == Py_None) {
-      verdict = Fallback::Compile;
-    } else if (!PyObject_TypeCheck(kernel, as_type(world.compiled_class))) {
-      verdict = Fallback::AsyncCompile;
-    } else {
-      verdict = Fallback::None;
-      target = Launchable::watch(snapshot, kernel);
-    }
+  PyObject* cache = PyTuple_GET_ITEM(entry.ptr(), kKernelCache);
+  if (!PyDict_CheckExact(cache)) return Fallback::Patched;
+  snapshot.watch_dict(cache);
+  const nb::object kernel = lookup(cache, variant.triton_key.ptr());
+  if (!kernel || kernel.is_none()) return Fallback::Compile;
+  if (!PyObject_TypeCheck(kernel.ptr(), as_type(world.compiled_class))) {
+    return Fallback::AsyncCompile;
   }
-  const nb::object launcher = nb::borrow(target.launcher_object);
-  const bool takes_words =
-      launcher && target.launcher->takes_words(variant.types, variant.word_count);
-  snapshot.seal();
-  variant.snapshot = std::move(snapshot);
-  variant.verdict = verdict;
-  variant.target = target;
-  variant.takes_words = takes_words;
-  return true;
+  target = Launchable::watch(snapshot, kernel);
+  target.takes_words =
+      target.launcher && target.launcher->takes_words(variant.types, variant.word_count);
+  variant.kernel = {std::move(snapshot), target};
+  return Fallback::None;
 }
 
 void VariantTable::traverse(const Visitor& visit) const {

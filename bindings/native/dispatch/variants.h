@@ -7,29 +7,14 @@
 #include "bindings/native/dispatch/dispatcher.h"
 #include "bindings/native/dispatch/key.h"
 #include "bindings/native/dispatch/named_arguments.h"
-#include "bindings/native/snapshot.h"
-#include "bindings/native/triton/launcher.h"
+#include "bindings/native/dispatch/watched_kernel.h"
 
 namespace kernlaunch {
-
-// What it takes to launch a CompiledKernel. Borrowed, and good while some snapshot holds.
-struct Launchable {
-  PyObject* kernel = nullptr;
-  PyObject* launcher_object = nullptr;
-  const TritonLauncher* launcher = nullptr;  // null where Triton's Python protocol must be followed
-  CUfunction function = nullptr;
-
-  static Launchable watch(Snapshot& snapshot, PyObject* kernel);
-};
 
 // Triton's cache stays the only owner of compiled kernels. A variant remembers Triton's key, and
 // looks it up again whenever that cache, or the kernel, has changed.
 struct Variant {
-  Snapshot snapshot;
-  Fallback verdict = Fallback::Compile;
-  bool takes_words = false;
-  Launchable target;
-
+  WatchedKernel kernel;
   nb::object triton_key;
   nb::object types;
   std::size_t word_count = 0;
@@ -57,8 +42,9 @@ class VariantTable {
   Variant ask_binder(const Call& call, nb::handle keywords, nb::handle owner) const;
   Variant& add(std::string_view key, Variant&& variant);
 
-  // False if Triton has replaced this device's caches, which ends this table's life.
-  bool resolve(Variant& variant, nb::handle owner) const;
+  // Looks the variant up in Triton's cache, and fills `target` if the verdict is None. There is no
+  // verdict if Triton has replaced this device's caches, which ends this table's life.
+  std::optional<Fallback> resolve(Variant& variant, nb::handle owner, Launchable& target) const;
 
   void traverse(const Visitor& visit) const;
 
@@ -91,7 +77,7 @@ class VariantTable {
   Map::value_type* last_ = nullptr;
 };
 
-// JITFunction.device_caches[device], borrowed, or null if it is missing or has an unknown form.
-PyObject* watch_device_entry(Snapshot& snapshot, nb::handle owner, nb::handle device);
+// JITFunction.device_caches[device], or null if it is missing or has an unknown form.
+nb::object watch_device_entry(Snapshot& snapshot, nb::handle owner, nb::handle device);
 
 }  // namespace kernlaunch

@@ -14,7 +14,7 @@ namespace kernlaunch {
   X(environ_data) X(constexpr_class) X(dtype_class)                 \
   X(descriptor_class) X(compiled_class) X(cache_key_property) X(active_property) X(run_property)  \
   X(launch_metadata) X(all_kwargs) X(compute_cache_key) X(specialize) X(jit_run) X(tuner_run)     \
-  X(heuristics_run) X(describe_binder) X(describe_kernel) X(describe_driver) X(fallback_error)
+  X(heuristics_run) X(tune_alone) X(describe_binder) X(describe_kernel) X(describe_driver) X(fallback_error)
 // clang-format on
 
 // Filled before anything is patched, and never released.
@@ -27,9 +27,10 @@ struct World {
   nb::handle our_jit_run;
   nb::handle our_compute_cache_key;
 
-  bool enabled = false;
-  bool strict = false;
-  std::uintptr_t generation = 1;  // of the settings
+  // The settings, which may change at any time.
+  std::atomic<bool> enabled = false;
+  std::atomic<bool> strict = false;
+  std::atomic<std::uintptr_t> generation = 1;
 };
 
 inline World world;

@@ -24,7 +24,7 @@ class NameList {
 
   // `sequence` must be is_list().
   bool matches(nb::handle sequence) const {
-    return same_objects(items(), items_of(sequence.ptr()));
+    return same_objects(items(), items_of(steady(sequence).ptr()));
   }
   Objects items() const { return items_of(names_.ptr()); }
 
@@ -39,6 +39,18 @@ class WrapperDispatcher : public Dispatcher {
     return call.on_function(stock_run, owner());
   }
 
+  // The plan for this shape of call, made anew if it no longer matches these two attributes.
+  template <typename Plan>
+  static Shared<Plan> plan_for(ShapeCache<Plan>& plans, const Call& call, nb::handle arg_names,
+                               nb::handle other) {
+    Shared<Plan> plan = plans.find(call);
+    if (plan && plan->parameters.matches(arg_names) && plan->matches(other)) [[likely]] {
+      return plan;
+    }
+    if (plan) plans.clear();
+    return plans.add(call, share<Plan>(call, arg_names, other));
+  }
+
   nb::object run_below(const Call& call) const {
     return call.on_method(get_attr(owner(), names.fn).ptr(), names.run);
   }
@@ -49,16 +61,29 @@ class HeuristicsDispatcher final : public WrapperDispatcher {
   static constexpr Layer kLayer = Layer::Heuristics;
 
   nb::object run(const Call& call);
+  void traverse(const Visitor& visit) const override;
 
  private:
+  struct Step {
+    nb::handle function;
+    std::size_t destination;  // of its result, among the arguments of the call below
+  };
+
   struct Plan {
     Plan(const Call& call, nb::handle arg_names, nb::handle heuristics);
 
+    // Another dict at the same address has another change count.
+    bool matches(nb::handle heuristics) const { return heuristics.is(source) && snapshot.holds(); }
+
+    nb::handle source;
+    Snapshot snapshot;
+    nb::object functions;  // a copy of the source
     NameList parameters;
     NameList results;
+    bool has_text_names = true;
     NamedArguments named;
-    nb::object keywords;                    // of the call below
-    std::vector<std::size_t> destinations;  // of each result, among that call's arguments
+    nb::object keywords;  // of the call below
+    std::vector<Step> steps;
   };
 
   ShapeCache<Plan> plans_;
@@ -83,6 +108,8 @@ class TunerDispatcher final : public WrapperDispatcher {
   struct Plan {
     Plan(const Call& call, nb::handle arg_names, nb::handle keys);
 
+    bool matches(nb::handle keys) const { return key_names.matches(keys); }
+
     NameList parameters;
     NameList key_names;
     NamedArguments named;
@@ -97,6 +124,7 @@ class TunerDispatcher final : public WrapperDispatcher {
   const Choice& choice_for(Plan& plan, const Call& call, nb::handle config) const;
 
   ShapeCache<Plan> plans_;
+  bool has_nargs_ = false;
 };
 
 }  // namespace kernlaunch

@@ -25,7 +25,7 @@ bool plain_scalar(PyObject* value) {
 
 // From NumPy 2.6, scalars have __dlpack__ too. They are read-only host buffers with no dimension.
 bool is_dlpack_array(PyObject* value) {
-  if (!_PyType_Lookup(Py_TYPE(value), names.__dlpack__)) return false;
+  if (!class_attr(Py_TYPE(value), names.__dlpack__)) return false;
   if (!PyObject_CheckBuffer(value)) return true;
   Py_buffer view;
   if (PyObject_GetBuffer(value, &view, PyBUF_RECORDS_RO) < 0) {
@@ -193,7 +193,7 @@ std::optional<Word> ArgumentReader::read_array(PyObject* value) {
   // torch's own exports refuse tensors that need gradients, and it orders work by its current
   // stream.
   PyTypeObject* type = Py_TYPE(value);
-  const bool is_torch = _PyType_Lookup(type, names.__torch_function__);
+  const bool is_torch = class_attr(type, names.__torch_function__).is_valid();
   Word address = 0;
   if (!is_torch && is_dlpack_array(value)) {
     address = read_dlpack(value);

@@ -30,7 +30,7 @@ class ArgumentReader {
     } else if (param.kind == Kind::Float32 && PyFloat_CheckExact(value)) {
       *out = round_float(Kind::Float32, PyFloat_AS_DOUBLE(value));
       return;
-    } else if (CudaTensor tensor; may_point(param) && torch_route.read(value, tensor) &&
+    } else if (CudaTensor tensor; may_point(param) && torch_route().read(value, tensor) &&
                                   tensor.device == queue_.device) {
       *out = tensor.address;
       return;

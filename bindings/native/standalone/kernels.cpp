@@ -81,7 +81,7 @@ struct Launch {
       return handle.kernel->launch(plan, grid, queue.stream, capture,
                                    handle.layout.point_into(frame.data(), pointers));
     }();
-    handle.counters.launches += launched;
+    add(handle.counters.launches, launched);
   }
 };
 

@@ -1,25 +1,22 @@
 #include "bindings/native/standalone/queue.h"
 
 #include "bindings/native/errors.h"
-#include "bindings/native/snapshot.h"
 #include "bindings/native/values.h"
 #include "launcher/error.h"
 
 namespace kernlaunch {
 namespace {
 
-TorchPlace torch_place;
+nb::object module_attr(nb::handle module, PyObject* name) {
+  return module && PyModule_Check(module.ptr()) ? lookup(PyModule_GetDict(module.ptr()), name)
+                                                : nb::object();
+}
 
 // Looks, and never imports. Once true it stays true.
-bool torch_uses_cuda() {
+bool torch_uses_cuda(TorchPlace& torch_place) {
   if (torch_place.get_stream) return true;
-  PyObject* torch = lookup(PyImport_GetModuleDict(), names.torch);
-  PyObject* cuda =
-      torch && PyModule_Check(torch) ? lookup(PyModule_GetDict(torch), names.cuda) : nullptr;
-  if (!cuda || !PyModule_Check(cuda) ||
-      lookup(PyModule_GetDict(cuda), names._initialized) != Py_True) {
-    return false;
-  }
+  const nb::object torch = lookup(PyImport_GetModuleDict(), names.torch);
+  if (!module_attr(module_attr(torch, names.cuda), names._initialized).is(Py_True)) return false;
   if (!torch_place.find_functions()) {
     refuse(PyExc_RuntimeError,
            "cannot read this torch's current stream, to keep its work in order");
@@ -33,7 +30,8 @@ Queue Queue::current(std::optional<CUstream> chosen) {
   int device = context_device();
   signed char wanted = 0;
   CUstream stream = nullptr;
-  const bool with_torch = torch_uses_cuda();
+  TorchPlace& torch_place = per_thread<TorchPlace>();
+  const bool with_torch = torch_uses_cuda(torch_place);
   if (with_torch)
     check(static_cast<CUresult>(torch_place.get_device(&wanted)), "reading torch's device");
   if (device == kNoDevice || (with_torch && device != wanted)) [[unlikely]] {

@@ -47,10 +47,10 @@ void write_extents(const GlobalTensor& tensor, Word* out) {
 }
 
 bool read_small_ints(PyObject* sequence, unsigned count, Extents& extents) {
-  if ((!PyTuple_Check(sequence) && !PyList_Check(sequence)) || Py_SIZE(sequence) != count) {
-    return false;
-  }
-  PyObject* const* items = PySequence_Fast_ITEMS(sequence);
+  if (!PyTuple_Check(sequence) && !PyList_Check(sequence)) return false;
+  const auto held = steady(sequence);
+  const Objects items = items_of(held.ptr());
+  if (items.size() != count) return false;
   for (unsigned i = 0; i < count; ++i) {
     if (!read_small_int(items[i], extents[i])) return false;
   }

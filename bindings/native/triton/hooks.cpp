@@ -19,10 +19,8 @@ bool is_empty_chain(nb::handle hook) {
 bool watch_idle_hook(Snapshot& snapshot, nb::handle hook) {
   if (hook.is_none()) return true;
   if (!hook.type().is(host.hook_chain_class)) return false;
-  PyObject* calls = snapshot.watch_object(hook).get(names.calls);
-  if (!calls || !PyList_CheckExact(calls)) return false;
-  snapshot.watch_length(calls);
-  return PyList_GET_SIZE(calls) == 0;
+  const nb::object calls = snapshot.watch_object(hook).get(names.calls);
+  return calls && snapshot.watch_empty(calls);
 }
 
 bool IdleHook::look_again(PyObject* hook) {

@@ -8,7 +8,7 @@ namespace kernlaunch {
 // True if calling `hook` would do nothing, for as long as `snapshot` holds.
 bool watch_idle_hook(Snapshot& snapshot, nb::handle hook);
 
-// Remembers the last hook that was idle. The GIL protects it.
+// Remembers the last hook that was idle.
 class IdleHook {
  public:
   bool is_idle(PyObject* hook) {

@@ -1,11 +1,13 @@
 #include "bindings/native/triton/host.h"
 
+#include "bindings/native/snapshot.h"
 #include "launcher/device.h"
 
 namespace kernlaunch {
 
 void configure(nb::handle release, nb::handle hook_chain_class, nb::handle allocation_module,
-               nb::handle current_device, nb::handle allocate_profile) {
+               nb::handle current_device, nb::handle allocate_profile, nb::handle verifier) {
+  start_watching_dicts();
 #define KERNLAUNCH_FLAG(name) host.name = is_true(release.attr(#name))
   KERNLAUNCH_FLAG(tf32_descriptors);
   KERNLAUNCH_FLAG(passes_doubled_fp4_shape);
@@ -19,6 +21,7 @@ void configure(nb::handle release, nb::handle hook_chain_class, nb::handle alloc
   host.allocation_module = allocation_module.inc_ref();
   host.current_device = current_device.inc_ref();
   host.allocate_profile = allocate_profile.inc_ref();
+  host.verifier = verifier.inc_ref();
 }
 
 int attach_context() {

@@ -21,13 +21,15 @@ struct TritonHost {
   nb::handle current_device;    // () -> int
   nb::handle allocate_profile;  // (size, align, stream) -> buffer
 
-  nb::handle verifier;  // kernlaunch._triton.verify in verify mode, and null otherwise
+  nb::handle verifier;  // kernlaunch._triton.verify
+
+  std::atomic<bool> verifying = false;  // may change at any time
 };
 
 inline TritonHost host;
 
 void configure(nb::handle release, nb::handle hook_chain_class, nb::handle allocation_module,
-               nb::handle current_device, nb::handle allocate_profile);
+               nb::handle current_device, nb::handle allocate_profile, nb::handle verifier);
 
 // Gives the thread a context if it has none, on Triton's current device. Returns its device.
 int attach_context();

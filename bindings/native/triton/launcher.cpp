@@ -17,9 +17,10 @@ constexpr std::size_t kLeadingArguments = 9;
 constexpr unsigned kWarp = 32;
 constexpr unsigned kOversizedAbove = 228 * 1024;
 
-// Never destroyed: they hold references, and Python is gone by then.
-IdleHook& idle_enter = *new IdleHook;
-IdleHook& idle_exit = *new IdleHook;
+struct IdleHooks {
+  IdleHook enter;
+  IdleHook exit;
+};
 
 std::int64_t integer(nb::handle spec, const char* name) {
   return nb::cast<std::int64_t>(spec.attr(name));
@@ -150,7 +151,8 @@ void TritonLauncher::launch(const Destination& to, const LaunchPlan& plan, const
   if (profile_scratch_.size > 0) {
     profile_scratch = allocate(host.allocate_profile, profile_scratch_, to);
   }
-  if (!idle_enter.is_idle(hooks.enter)) {
+  IdleHooks& idle = per_thread<IdleHooks>();
+  if (!idle.enter.is_idle(hooks.enter)) {
     attach_context();
     call_back(hooks.enter, hooks.metadata);
   }
@@ -170,7 +172,7 @@ void TritonLauncher::launch(const Destination& to, const LaunchPlan& plan, const
     rethrow_about(prefix_);
   }
   submit(to, plan, frame.data(), args);
-  if (!idle_exit.is_idle(hooks.exit)) call_back(hooks.exit, hooks.metadata);
+  if (!idle.exit.is_idle(hooks.exit)) call_back(hooks.exit, hooks.metadata);
 }
 
 void TritonLauncher::verify(const Word* frame, Objects args) const {
@@ -183,7 +185,7 @@ void TritonLauncher::verify(const Word* frame, Objects args) const {
 
 void TritonLauncher::submit(const Destination& to, const LaunchPlan& plan, Word* frame,
                             Objects args) const {
-  if (host.verifier) [[unlikely]] {
+  if (host.verifying) [[unlikely]] {
     verify(frame, args);
   }
   if (to.is_empty()) return;
@@ -202,7 +204,7 @@ void TritonLauncher::submit(const Destination& to, const LaunchPlan& plan, Word*
   } catch (const std::exception&) {
     rethrow_about(prefix_);
   }
-  ++counters_.launches;
+  add(counters_.launches);
 }
 
 }  // namespace kernlaunch

@@ -11,7 +11,7 @@ namespace {
 
 struct LauncherObject {
   PyObject_HEAD vectorcallfunc vectorcall;
-  const TritonLauncher* current;
+  std::atomic<const TritonLauncher*> current;
   // Setting an attribute builds a new launcher. Another thread may still be inside an older one.
   std::forward_list<TritonLauncher>* versions;
 };
@@ -54,8 +54,12 @@ PyObject* create(PyTypeObject* type, PyObject*, PyObject*) {
 PyObject* build(PyObject* self, PyObject* spec) {
   return guarded([&] {
     LauncherObject& object = *as_launcher(self);
+    std::forward_list<TritonLauncher> built;
+    const TritonLauncher& launcher = built.emplace_front(spec);
+    const nb::ft_object_guard guard(self);
     if (!object.versions) object.versions = new std::forward_list<TritonLauncher>;
-    object.current = &object.versions->emplace_front(spec);
+    object.versions->splice_after(object.versions->before_begin(), built);
+    object.current = &launcher;
     return nb::none();
   });
 }
@@ -70,11 +74,9 @@ void destroy(PyObject* self) {
 }  // namespace
 
 const TritonLauncher* watch_launcher(Snapshot& snapshot, nb::handle object) {
-  snapshot.watch_word(static_cast<const void*>(&object.ptr()->ob_type));
-  snapshot.watch_type(Py_TYPE(object.ptr()));
-  if (Py_TYPE(object.ptr())->tp_call != call) return nullptr;
-  snapshot.watch_word(static_cast<const void*>(&as_launcher(object.ptr())->current));
-  return as_launcher(object.ptr())->current;
+  if (as_type(snapshot.watch_class(object))->tp_call != call) return nullptr;
+  return reinterpret_cast<const TritonLauncher*>(
+      snapshot.watch_word(&as_launcher(object.ptr())->current));
 }
 
 void bind_launcher(nb::module_& module) {

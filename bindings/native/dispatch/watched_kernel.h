@@ -1,0 +1,63 @@
+// What it takes to launch a CompiledKernel, remembered without keeping the kernel alive.
+#pragma once
+
+#include <utility>
+
+#include "bindings/native/snapshot.h"
+#include "bindings/native/triton/launcher.h"
+
+namespace kernlaunch {
+
+// For the length of one call.
+struct Launchable {
+  static Launchable watch(Snapshot& snapshot, nb::handle kernel);
+
+  nb::object kernel;
+  nb::object launcher_object{};
+  const TritonLauncher* launcher = nullptr;  // null where Triton's Python protocol must be followed
+  CUfunction function = nullptr;
+  bool takes_words = false;  // see TritonLauncher::launch_words
+};
+
+class WatchedKernel {
+ public:
+  WatchedKernel() = default;
+
+  // `snapshot` is the one that `target` was read under.
+  WatchedKernel(Snapshot snapshot, const Launchable& target);
+
+  // Fills an empty `target`, unless something has changed.
+  bool claim(Launchable& target) const {
+    if (!snapshot_.holds()) return false;
+    Launchable claimed{revive(kernel_), revive(launcher_object_), launcher_, function_,
+                       takes_words_};
+    // Had another thread freed either since the first look, its container would have changed.
+    if (kFreeThreaded && !is_still(claimed)) return false;
+    std::swap(target, claimed);
+    return true;
+  }
+
+  bool is_still(const Launchable& target) const {
+    return snapshot_.holds() && target.kernel.is(kernel_) &&
+           target.launcher_object.is(launcher_object_) && target.launcher == launcher_ &&
+           target.function == function_;
+  }
+
+ private:
+  static nb::object revive(nb::handle object) {
+#ifdef Py_GIL_DISABLED
+    return object && PyUnstable_TryIncRef(object.ptr()) ? nb::steal(object) : nb::object();
+#else
+    return nb::borrow(object);
+#endif
+  }
+
+  Snapshot snapshot_;
+  nb::handle kernel_;
+  nb::handle launcher_object_;
+  const TritonLauncher* launcher_ = nullptr;
+  CUfunction function_ = nullptr;
+  bool takes_words_ = false;
+};
+
+}  // namespace kernlaunch

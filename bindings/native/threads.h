@@ -1,0 +1,95 @@
+// What stands in for the GIL on free-threaded CPython. With a GIL, all of it compiles to nothing.
+#pragma once
+
+#include <Python.h>
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <vector>
+
+namespace kernlaunch {
+
+#ifdef Py_GIL_DISABLED
+
+inline constexpr bool kFreeThreaded = true;
+
+// One thread's caches. They hold Python references, which a thread that is ending can no longer
+// release, so the lane passes whole to the next thread that needs one.
+struct Lane {
+  static Lane& current() { return held ? *held : claim(); }
+  [[gnu::noinline]] static Lane& claim();
+
+  static inline thread_local Lane* held = nullptr;
+  static inline std::size_t slot_count = 0;  // final once the module has loaded
+
+  std::size_t number = 0;
+  Lane* next = nullptr;
+  std::atomic<bool> taken{true};
+  std::vector<void*> slots = std::vector<void*>(slot_count);
+};
+
+template <typename T>
+inline const std::size_t lane_slot = Lane::slot_count++;
+
+inline std::size_t lane_number() { return Lane::current().number; }
+
+// The calling thread's T, which is never destroyed.
+template <typename T>
+T& per_thread() {
+  void*& slot = Lane::current().slots[lane_slot<T>];
+  if (!slot) [[unlikely]] {
+    slot = new T();
+  }
+  return *static_cast<T*>(slot);
+}
+
+// No Python may run while one is held. That also keeps it free across os.fork().
+using Mutex = std::mutex;
+
+template <typename T>
+T load(const T& word) {
+  return __atomic_load_n(&word, __ATOMIC_ACQUIRE);
+}
+
+inline void add(std::uint64_t& count, std::uint64_t more = 1) {
+  __atomic_fetch_add(&count, more, __ATOMIC_RELEASE);
+}
+
+#else
+
+inline constexpr bool kFreeThreaded = false;
+
+inline std::size_t lane_number() { return 0; }
+
+// Never destroyed: it may hold references, and Python is gone by then.
+template <typename T>
+union Immortal {
+  Immortal() : value() {}
+  ~Immortal() {}
+  T value;
+};
+
+template <typename T>
+inline Immortal<T> shared_under_gil;
+
+template <typename T>
+T& per_thread() {
+  return shared_under_gil<T>.value;
+}
+
+struct Mutex {
+  void lock() {}
+  void unlock() {}
+};
+
+template <typename T>
+T load(const T& word) {
+  return word;
+}
+
+inline void add(std::uint64_t& count, std::uint64_t more = 1) { count += more; }
+
+#endif
+
+}  // namespace kernlaunch
