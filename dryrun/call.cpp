@@ -85,6 +85,11 @@ DRYRUN_API void kernlaunchDryRunFail(const char* function, int code, int skip) {
   immortal<Faults>().due[function] = {static_cast<CUresult>(code), skip};
 }
 
+DRYRUN_API int kernlaunchDryRunCancel(const char* function) {
+  const std::lock_guard lock(model_mutex());
+  return static_cast<int>(immortal<Faults>().due.erase(function));
+}
+
 DRYRUN_API void kernlaunchDryRunSetInstant(int on) { instant_mode = on != 0; }
 
 DRYRUN_API unsigned long long kernlaunchDryRunLaunches() { return launch_count; }

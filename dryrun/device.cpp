@@ -29,9 +29,15 @@ thread_local std::vector<Context*> pushed;
 
 Machine& machine() { return immortal<Machine>(); }
 
-Context& primary(int device) {
-  require_device(device);
-  return machine().contexts.at(device);
+std::size_t& limit(CUlimit which) {
+  auto& limits = current_context().limits;
+  if (!limits.contains(which)) must(refuse("context limit " + std::to_string(which)));
+  return limits[which];
+}
+
+void pop_context() {
+  current = pushed.empty() ? nullptr : pushed.back();
+  if (!pushed.empty()) pushed.pop_back();
 }
 
 int shared_per_multiprocessor() {
@@ -109,6 +115,11 @@ void require_started() { require(machine().started_by == getpid(), CUDA_ERROR_NO
 void require_device(int device) {
   require_started();
   require(device >= 0 && device < device_count(), CUDA_ERROR_INVALID_DEVICE);
+}
+
+Context& primary(int device) {
+  require_device(device);
+  return machine().contexts.at(device);
 }
 
 Context& current_context() {
@@ -195,6 +206,7 @@ DRYRUN_API CUresult cuCtxSetCurrent(CUcontext handle) {
     require(!context || std::ranges::any_of(machine().contexts,
                                             [&](auto& c) { return &c == context && c.retained; }),
             CUDA_ERROR_INVALID_CONTEXT);
+    if (!context) return pop_context();
     current = context;
   });
 }
@@ -212,8 +224,7 @@ DRYRUN_API CUresult cuCtxPopCurrent(CUcontext* context) {
   return call([&] {
     require(current != nullptr, CUDA_ERROR_INVALID_CONTEXT);
     if (context) *context = reinterpret_cast<CUcontext>(current);
-    current = pushed.empty() ? nullptr : pushed.back();
-    if (!pushed.empty()) pushed.pop_back();
+    pop_context();
   });
 }
 
@@ -244,14 +255,12 @@ DRYRUN_API CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
   });
 }
 
-DRYRUN_API CUresult cuCtxGetLimit(std::size_t* value, CUlimit limit) {
-  if (limit != CU_LIMIT_PRINTF_FIFO_SIZE) return refuse("context limit " + std::to_string(limit));
-  return call([&] { out(value) = current_context().printf_fifo; });
+DRYRUN_API CUresult cuCtxGetLimit(std::size_t* value, CUlimit which) {
+  return call([&] { out(value) = limit(which); });
 }
 
-DRYRUN_API CUresult cuCtxSetLimit(CUlimit limit, std::size_t value) {
-  if (limit != CU_LIMIT_PRINTF_FIFO_SIZE) return refuse("context limit " + std::to_string(limit));
-  return call([&] { current_context().printf_fifo = value; });
+DRYRUN_API CUresult cuCtxSetLimit(CUlimit which, std::size_t value) {
+  return call([&] { limit(which) = value; });
 }
 
 }  // namespace dryrun

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <set>
 #include <string>
 
@@ -15,7 +16,8 @@ struct Context {
   int device = 0;
   int retained = 0;
   std::set<int> peers;
-  std::size_t printf_fifo = std::size_t{1} << 20;
+  std::map<CUlimit, std::size_t> limits{{CU_LIMIT_STACK_SIZE, 1024},
+                                        {CU_LIMIT_PRINTF_FIFO_SIZE, 1 << 20}};
 };
 
 int device_count();
@@ -26,6 +28,7 @@ int attribute(CUdevice_attribute which);
 // Each throws the Failure that the real driver returns.
 void require_started();
 void require_device(int device);
+Context& primary(int device);
 Context& current_context();
 
 // The device of the thread's context, or -1. Takes no lock.

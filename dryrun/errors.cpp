@@ -40,9 +40,9 @@ const char* wording_of(int code) {
   }
 }
 
-CUresult give(const char* text, const char** result) {
-  if (result) *result = text;
-  return result && text ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+void give(const char* text, const char** result) {
+  out(result) = text;
+  require(text != nullptr);
 }
 
 const char* or_unknown(const char* text) { return text ? text : "unrecognized error code"; }
@@ -50,11 +50,11 @@ const char* or_unknown(const char* text) { return text ? text : "unrecognized er
 }  // namespace
 
 DRYRUN_API CUresult cuGetErrorName(CUresult code, const char** name) {
-  return give(name_of(code), name);
+  return call([&] { give(name_of(code), name); });
 }
 
 DRYRUN_API CUresult cuGetErrorString(CUresult code, const char** wording) {
-  return give(wording_of(code), wording);
+  return call([&] { give(wording_of(code), wording); });
 }
 
 // torch subscribes to the driver's error log. Ours is always empty.

@@ -19,7 +19,7 @@ constexpr std::uint64_t kGranule = std::uint64_t{2} << 20;
 
 struct Memory {
   // Addresses are never reused, so a freed one stays invalid.
-  std::uint64_t next = 0x2000'0000'0000;
+  std::uint64_t next = KERNLAUNCH_FIRST_ADDRESS;
   std::map<std::uint64_t, Allocation> allocations;
 
   std::uint64_t take_addresses(std::size_t size) {

@@ -104,6 +104,7 @@ DRYRUN_API CUresult cuModuleLoad(CUmodule* module, const char* path) {
 DRYRUN_API CUresult cuModuleUnload(CUmodule module) {
   return call([&] {
     require_started();
+    require(current_device() >= 0, CUDA_ERROR_INVALID_CONTEXT);
     record("unload", Modules::get(module));
     unload(Modules::get(module));
     Modules::remove(module);

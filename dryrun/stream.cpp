@@ -27,6 +27,7 @@ struct Stream {
 };
 
 struct Event {
+  int device;
   bool timed;
   std::optional<double> time{};
   CUstream stream = nullptr;
@@ -42,6 +43,8 @@ using Streams = Handles<CUstream, Stream>;
 using Events = Handles<CUevent, Event>;
 
 thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+
+std::atomic<bool> any_capture{false};  // so that instant mode need not take the lock
 
 Timeline& timeline() { return immortal<Timeline>(); }
 
@@ -131,6 +134,10 @@ DRYRUN_API CUresult cuStreamGetPriority(CUstream stream, int* priority) {
   return call([&] { out(priority) = is_default(stream) ? 0 : Streams::get(stream).priority; });
 }
 
+DRYRUN_API CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
+  return call([&] { out(context) = reinterpret_cast<CUcontext>(&primary(stream_device(stream))); });
+}
+
 DRYRUN_API CUresult cuStreamSynchronize(CUstream stream) {
   return call([&] { wait_on_host(capture_of(stream), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED); });
 }
@@ -149,8 +156,7 @@ DRYRUN_API CUresult cuCtxSynchronize() {
 
 DRYRUN_API CUresult cuEventCreate(CUevent* event, unsigned flags) {
   return call([&] {
-    current_context();
-    out(event) = Events::add({!(flags & CU_EVENT_DISABLE_TIMING)});
+    out(event) = Events::add({current_context().device, !(flags & CU_EVENT_DISABLE_TIMING)});
   });
 }
 
@@ -161,6 +167,7 @@ DRYRUN_API CUresult cuEventDestroy(CUevent event) {
 DRYRUN_API CUresult cuEventRecord(CUevent handle, CUstream stream) {
   return call([&] {
     Event& event = Events::get(handle);
+    require(stream_device(stream) == event.device, CUDA_ERROR_INVALID_HANDLE);
     enqueue(stream, 0);
     event.time = timeline().clock;
     event.stream = stream;
@@ -185,7 +192,7 @@ DRYRUN_API CUresult cuEventElapsedTime(float* milliseconds, CUevent from, CUeven
   });
 }
 
-DRYRUN_API CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
+DRYRUN_API CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
   return call([&] {
     enqueue(stream, 0);
     Record()
@@ -195,6 +202,11 @@ DRYRUN_API CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /
         .write();
     const auto theirs = Events::get(event).capture.lock();
     const auto ours = capture_of(stream);
+    const bool external = flags & CU_EVENT_WAIT_EXTERNAL;
+    require(ours || !external, CUDA_ERROR_ILLEGAL_STATE);
+    if (ours && !theirs && !external && Events::get(event).time) {
+      invalidate(*ours, CUDA_ERROR_STREAM_CAPTURE_ISOLATION);
+    }
     if (!theirs || theirs == ours) return;
     if (ours) invalidate(*ours, CUDA_ERROR_STREAM_CAPTURE_MERGE);
     if (is_default(stream)) invalidate(*theirs, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
@@ -211,6 +223,7 @@ DRYRUN_API CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mo
     timeline().captures.push_back(std::make_shared<Capture>(
         Capture{stream, Graphs::add({}), mode, std::this_thread::get_id(), {stream}}));
     Streams::get(stream).capture = timeline().captures.back();
+    any_capture = true;
   });
 }
 
@@ -219,8 +232,13 @@ DRYRUN_API CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
     const auto capture = capture_of(stream);
     require(capture != nullptr, CUDA_ERROR_ILLEGAL_STATE);
     require(capture->origin == stream, CUDA_ERROR_STREAM_CAPTURE_UNMATCHED);
+    if (capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED &&
+        capture->thread != std::this_thread::get_id()) {
+      invalidate(*capture, CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD);
+    }
     for (CUstream member : capture->streams) Streams::get(member).capture.reset();
     std::erase(timeline().captures, capture);
+    any_capture = !timeline().captures.empty();
     out(graph) = capture->invalidated ? nullptr : capture->graph;
     if (capture->invalidated) Graphs::remove(capture->graph);
     require(!capture->invalidated, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
@@ -231,9 +249,9 @@ DRYRUN_API CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureSt
                                               cuuint64_t* id, CUgraph* graph,
                                               const CUgraphNode** dependencies,
                                               std::size_t* count) {
-  if (instant()) return *status = CU_STREAM_CAPTURE_STATUS_NONE, CUDA_SUCCESS;
+  if (instant() && !any_capture) return *status = CU_STREAM_CAPTURE_STATUS_NONE, CUDA_SUCCESS;
   return call([&] {
-    const auto capture = capture_of(stream);
+    const auto capture = is_default(stream) ? capture_of(stream) : Streams::get(stream).capture;
     require(!capture_blocking_legacy(stream), CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
     out(status) = CU_STREAM_CAPTURE_STATUS_NONE;
     if (!capture) return;

@@ -3,7 +3,6 @@
 #include <array>
 #include <atomic>
 
-#include "launcher/error.h"
 #include "signature/text.h"
 
 namespace kernlaunch {
@@ -21,6 +20,12 @@ CUdevice device_handle(int device) {
 }
 
 }  // namespace
+
+int required_device() {
+  CUdevice device = 0;
+  check(driver().CtxGetDevice(&device), "reading the current device");
+  return device;
+}
 
 CUcontext primary_context(int device) {
   // Two threads may both retain one, which does no harm.
@@ -71,15 +76,25 @@ void use_device(int device) {
   check(driver().CtxSetCurrent(primary_context(device)), "making a context current");
 }
 
+CUcontext current_context() {
+  CUcontext context = nullptr;
+  check(driver().CtxGetCurrent(&context), "reading the current context");
+  return context;
+}
+
 int ensure_context(int device) {
   if (const int current = context_device(); current != kNoDevice) return current;
   start_cuda();
+  if (!current_context()) use_device(device);
+  return required_device();
+}
+
+StreamHome StreamHome::of(CUstream stream) {
+  if (is_special(stream)) return {};
   CUcontext context = nullptr;
-  check(driver().CtxGetCurrent(&context), "reading the current context");
-  if (!context) use_device(device);
-  CUdevice current = 0;
-  check(driver().CtxGetDevice(&current), "reading the current device");
-  return current;
+  check(driver().StreamGetCtx(stream, &context), "finding a stream's context");
+  const ContextScope scope(context == current_context() ? nullptr : context);
+  return {context, required_device()};
 }
 
 std::optional<std::uint64_t> device_address(std::uint64_t address) {

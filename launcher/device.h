@@ -7,6 +7,7 @@
 #include <string>
 
 #include "launcher/driver.h"
+#include "launcher/error.h"
 
 namespace kernlaunch {
 
@@ -32,12 +33,48 @@ inline int context_device() {
   return driver().CtxGetDevice(&device) == CUDA_SUCCESS ? device : kNoDevice;
 }
 
+// The same, for a thread that must have a context. Throws DriverError.
+int required_device();
+
 // Makes the device's primary context current.
 void use_device(int device);
 
 // Makes the device's primary context current, unless the thread has a context already.
 // Returns the device of the context that is then current.
 int ensure_context(int device);
+
+CUcontext current_context();
+
+// For the null stream and the driver's two other special ones, which mean the current context's.
+inline bool is_special(CUstream stream) {
+  return !stream || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
+}
+
+// Where a stream's work runs. For a special stream, null and kNoDevice.
+struct StreamHome {
+  static StreamHome of(CUstream stream);
+
+  CUcontext context = nullptr;
+  int device = kNoDevice;
+};
+
+// Makes a context current, unless it is null, and puts the thread's own back afterwards.
+class ContextScope {
+ public:
+  explicit ContextScope(CUcontext context) : pushed_(context != nullptr) {
+    if (pushed_) [[unlikely]] {
+      check(driver().CtxPushCurrent(context), "switching to another context");
+    }
+  }
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+  ~ContextScope() {
+    if (CUcontext popped = nullptr; pushed_) driver().CtxPopCurrent(&popped);
+  }
+
+ private:
+  bool pushed_;
+};
 
 // The address by which a kernel in the current context reaches `address`, if it can.
 std::optional<std::uint64_t> device_address(std::uint64_t address);

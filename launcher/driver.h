@@ -52,6 +52,7 @@ namespace kernlaunch {
   X(StreamCreate, 2000, )                     \
   X(StreamDestroy, 4000, _v2)                 \
   X(StreamGetCaptureInfo, 11030, _v2)         \
+  X(StreamGetCtx, 9020, )                     \
   X(StreamIsCapturing, 10000, )               \
   X(StreamSynchronize, 2000, )                \
   X(StreamWaitEvent, 3020, )                  \

@@ -66,8 +66,7 @@ void check_grid(const Dim3& cluster, const Grid& grid) {
 
 }  // namespace
 
-Library::Library(std::string_view bytes, std::string_view source)
-    : device_(context_device()), log_(std::make_shared<std::string>(8192, '\0')) {
+Library::Library(std::string_view bytes, std::string_view source) : device_(required_device()) {
   const Image image = identify(bytes);
   if (image.format == Format::LlvmIr) {
     throw ImageError("LLVM IR can be inspected, and not loaded: compile it to PTX first");
@@ -82,11 +81,9 @@ Library::Library(std::string_view bytes, std::string_view source)
   }
 
   const std::string terminated(image.bytes);  // PTX needs the NUL, and binaries the alignment.
-  std::array options{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
-  std::array<void*, 2> values{log_->data(), reinterpret_cast<void*>(log_->size())};
-  if (const CUresult result =
-          driver().LibraryLoadData(&handle_, terminated.c_str(), options.data(), values.data(),
-                                   options.size(), nullptr, nullptr, 0)) {
+  if (const CUresult result = driver().LibraryLoadData(&handle_, terminated.c_str(),
+                                                       log_->options.data(), log_->values.data(),
+                                                       log_->options.size(), nullptr, nullptr, 0)) {
     explain_failure(result, "loading the image");
   }
   resource_ = std::make_shared<Resource>(
@@ -94,7 +91,7 @@ Library::Library(std::string_view bytes, std::string_view source)
 }
 
 void Library::explain_failure(CUresult result, const std::string& doing) const {
-  const std::string_view log = log_->c_str();
+  const std::string_view log = log_->text.data();
   throw_driver_error(
       result, concat(doing, " on sm_", architecture_of(device_), log.empty() ? "" : ":\n", log));
 }
@@ -155,8 +152,9 @@ LaunchPlan Kernel::plan(LaunchOptions asked) const {
   return LaunchPlan(asked);
 }
 
-void Kernel::raise_limits(const LaunchOptions& options) const {
-  const int device = ensure_context(library_->device_);
+void Kernel::raise_limits(const LaunchOptions& options, CUstream stream) const {
+  const int device =
+      is_special(stream) ? ensure_context(library_->device_) : StreamHome::of(stream).device;
   const auto raise = [&](std::atomic<std::uint64_t>& raised, CUfunction_attribute limit,
                          auto value) {
     const std::uint64_t bit = device < 64 ? std::uint64_t{1} << device : 0;
@@ -187,7 +185,7 @@ bool Kernel::launch(const LaunchPlan& plan, const Grid& grid, CUstream stream,
   const LaunchOptions& options = plan.options();
   if (options.cluster[0]) check_grid(options.cluster, grid);
   if (options.shared_bytes > default_shared_limit_ || needs_large_clusters(options)) [[unlikely]] {
-    raise_limits(options);
+    raise_limits(options, stream);
   }
   library_->resource_->use(capture);
   try {

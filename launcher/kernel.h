@@ -24,12 +24,20 @@ class Library {
  private:
   friend class Kernel;
 
+  // The driver may compile PTX at first use, and only then write the log and its length here.
+  struct JitLog {
+    std::array<char, 8192> text{};
+    std::array<CUjit_option, 2> options{CU_JIT_ERROR_LOG_BUFFER,
+                                        CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+    std::array<void*, 2> values{text.data(), reinterpret_cast<void*>(text.size() - 1)};
+  };
+
   [[noreturn]] void explain_failure(CUresult result, const std::string& doing) const;
 
   Kernels kernels_;
   CUlibrary handle_ = nullptr;
   int device_;
-  std::shared_ptr<std::string> log_;  // The driver may compile PTX, and write here, at first use.
+  std::shared_ptr<JitLog> log_ = std::make_shared<JitLog>();
   std::shared_ptr<Resource> resource_;
 };
 
@@ -53,7 +61,7 @@ class Kernel {
  private:
   void check_against_driver() const;
   bool needs_large_clusters(const LaunchOptions& options) const;
-  void raise_limits(const LaunchOptions& options) const;
+  void raise_limits(const LaunchOptions& options, CUstream stream) const;
 
   std::shared_ptr<const Library> library_;
   Kernels::const_iterator entry_;

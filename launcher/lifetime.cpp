@@ -5,9 +5,6 @@
 #include <utility>
 #include <vector>
 
-#include "launcher/device.h"
-#include "launcher/error.h"
-
 namespace kernlaunch {
 namespace {
 
@@ -31,28 +28,32 @@ Dropped& dropped() {
 
 void CUDA_CB graph_destroyed(void* owner) { delete static_cast<std::shared_ptr<Resource>*>(owner); }
 
-// Nobody is left to tell about an error, so none is checked.
 void release_all(const Releases& releases) {
   if (releases.empty()) return;
   // Freeing is barred while another thread captures, unless this thread says that it knows better.
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-  driver().ThreadExchangeStreamCaptureMode(&mode);
-  for (const auto& release : releases) release();
-  driver().ThreadExchangeStreamCaptureMode(&mode);
+  const bool relaxed = driver().ThreadExchangeStreamCaptureMode(&mode) == CUDA_SUCCESS;
+  for (const auto& release : releases) release_quietly(release);
+  if (relaxed) driver().ThreadExchangeStreamCaptureMode(&mode);
 }
 
 // A kernel may have been launched, or a buffer used, on any device.
 void synchronize_active_devices() {
   for (int device = 0; device < device_count(); ++device) {
     if (!is_active(device)) continue;
-    check(driver().CtxPushCurrent(primary_context(device)), "switching to another device");
-    const CUresult result = driver().CtxSynchronize();
-    driver().CtxPopCurrent(nullptr);
-    check(result, "waiting for another device");
+    const ContextScope scope(primary_context(device));
+    check(driver().CtxSynchronize(), "waiting for another device");
   }
 }
 
 }  // namespace
+
+void release_quietly(const std::function<void()>& release) noexcept {
+  try {
+    release();
+  } catch (const DriverError&) {  // NOLINT(bugprone-empty-catch)
+  }
+}
 
 Resource::~Resource() {
   Dropped& all = dropped();

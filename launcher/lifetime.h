@@ -6,7 +6,7 @@
 #include <functional>
 #include <memory>
 
-#include "launcher/driver.h"
+#include "launcher/device.h"
 
 namespace kernlaunch {
 
@@ -15,15 +15,16 @@ struct Capture {
   CUgraph graph = nullptr;
   cuuint64_t id = 0;
 
-  // The null stream cannot be captured. A stream that the driver refuses here fails its launch too.
+  // The null stream cannot be captured, and the other special ones need a context first.
   static Capture of(CUstream stream) {
+    if (!stream) return {};
     Capture capture;
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-    const bool active = stream &&
-                        !driver().StreamGetCaptureInfo(stream, &status, &capture.id, &capture.graph,
-                                                       nullptr, nullptr) &&
-                        status == CU_STREAM_CAPTURE_STATUS_ACTIVE;
-    return active ? capture : Capture{};
+    const CUresult result = driver().StreamGetCaptureInfo(stream, &status, &capture.id,
+                                                          &capture.graph, nullptr, nullptr);
+    if (result == CUDA_ERROR_INVALID_CONTEXT && is_special(stream)) return {};
+    check(result, "asking whether the stream is captured");
+    return status == CU_STREAM_CAPTURE_STATUS_ACTIVE ? capture : Capture{};
   }
 };
 
@@ -56,6 +57,9 @@ class Resource : public std::enable_shared_from_this<Resource> {
   std::atomic<bool> queued_{false};
   std::atomic<cuuint64_t> last_capture_{~cuuint64_t{0}};
 };
+
+// Nobody is left to tell about an error in a release, so it is dropped.
+void release_quietly(const std::function<void()>& release) noexcept;
 
 // Releases the dropped resources that no queued work can need. Waits for nothing, never throws.
 void release_idle() noexcept;

@@ -19,7 +19,7 @@ void copy(CUdeviceptr to, CUdeviceptr from, std::size_t size, CUstream stream) {
 
 }  // namespace
 
-DeviceMemory::DeviceMemory(std::size_t size) : size_(size), device_(context_device()) {
+DeviceMemory::DeviceMemory(std::size_t size) : size_(size), device_(required_device()) {
   CUcontext context = primary_context(device_);
   CUresult result = size ? driver().MemAlloc(&address_, size) : CUDA_SUCCESS;
   if (result == CUDA_ERROR_OUT_OF_MEMORY) {
@@ -29,10 +29,9 @@ DeviceMemory::DeviceMemory(std::size_t size) : size_(size), device_(context_devi
   if (result != CUDA_SUCCESS) throw_driver_error(result, concat("allocating ", size, " bytes"));
   resource_ = std::make_shared<Resource>(
       [address = address_, context] {
-        // The thread that gets here may have no context.
-        if (!address || driver().CtxPushCurrent(context)) return;
+        if (!address) return;
+        const ContextScope scope(context);
         driver().MemFree(address);
-        driver().CtxPopCurrent(nullptr);
       },
       size);
 }
@@ -55,8 +54,15 @@ void DeviceMemory::read(std::size_t offset, void* to, std::size_t size, CUstream
   copy(reinterpret_cast<CUdeviceptr>(to), address_ + offset, size, stream);
 }
 
-Stream::Stream() {
+Stream::Stream() : context_(current_context()) {
   check(driver().StreamCreate(&handle_, CU_STREAM_NON_BLOCKING), "creating a stream");
+}
+
+Stream::~Stream() {
+  release_quietly([this] {
+    const ContextScope scope(context_);
+    driver().StreamDestroy(handle_);
+  });
 }
 
 void synchronize(CUstream stream) {
@@ -66,9 +72,20 @@ void synchronize(CUstream stream) {
 void order_after(CUstream consumer, CUstream producer) {
   const auto canonical = [](CUstream stream) { return stream ? stream : CU_STREAM_LEGACY; };
   if (canonical(consumer) == canonical(producer)) return;
+  // A graph cannot wait for work outside it, and trying would ruin the capture. Nothing runs until
+  // a replay, which is its caller's to order.
+  const auto is_captured = [&](CUstream stream) {
+    return canonical(stream) != CU_STREAM_LEGACY && Capture::of(stream).graph;
+  };
+  if (is_captured(consumer) && !is_captured(producer)) return;
+
   CUevent event = nullptr;
-  CUresult result = driver().EventCreate(&event, CU_EVENT_DISABLE_TIMING);
-  if (result == CUDA_SUCCESS) result = driver().EventRecord(event, producer);
+  CUresult result = [&] {
+    // An event is recorded only by streams of its own context. Any stream can wait for it.
+    const ContextScope scope(StreamHome::of(producer).context);
+    const CUresult created = driver().EventCreate(&event, CU_EVENT_DISABLE_TIMING);
+    return created == CUDA_SUCCESS ? driver().EventRecord(event, producer) : created;
+  }();
   if (result == CUDA_SUCCESS) result = driver().StreamWaitEvent(consumer, event, 0);
   if (event) driver().EventDestroy(event);
   check(result, "has a stream that could not be waited for");

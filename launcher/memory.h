@@ -35,11 +35,12 @@ class Stream {
   Stream();
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
-  ~Stream() { driver().StreamDestroy(handle_); }
+  ~Stream();
 
   CUstream handle() const { return handle_; }
 
  private:
+  CUcontext context_;
   CUstream handle_ = nullptr;
 };
 

@@ -2,6 +2,7 @@
 
 #include <mutex>
 #include <unordered_map>
+#include <utility>
 
 #include "launcher/device.h"
 #include "launcher/error.h"
@@ -10,18 +11,28 @@
 namespace kernlaunch {
 namespace {
 
+struct Loaded {
+  CUfunction function = nullptr;
+  CUcontext context = nullptr;
+  std::shared_ptr<Resource> captured{};  // once a graph has captured the kernel
+};
+
 // The mutex protects the maps, and is never held across a driver call.
 struct Registry {
   std::mutex mutex;
-  std::unordered_map<CUmodule, CUfunction> function_of;
+  std::unordered_map<CUmodule, Loaded> loaded;
   std::unordered_map<CUfunction, CUmodule> module_of;
-  // Only for modules that a graph has captured, and until they are asked to unload.
-  std::unordered_map<CUmodule, std::shared_ptr<Resource>> captured;
 };
 
 Registry& registry() {
   static auto& instance = *new Registry;  // Finalisers unload modules until the process ends.
   return instance;
+}
+
+// The last owner may be dropped on any thread, with any context or none.
+void unload_from(CUcontext context, CUmodule module) {
+  const ContextScope scope(context);
+  check(driver().ModuleUnload(module), "unloading a module");
 }
 
 int function_attribute(CUfunction function, CUfunction_attribute attribute) {
@@ -57,7 +68,9 @@ LoadedKernel load_kernel(const std::string& name, const void* image, SharedMemor
                          int device) {
   release_idle();
   LoadedKernel kernel;
+  CUcontext context = nullptr;
   try {
+    context = current_context();
     check(driver().ModuleLoadData(&kernel.module, image), "loading its image");
     check(driver().ModuleGetFunction(&kernel.function, kernel.module, name.c_str()),
           "finding it in its image");
@@ -72,20 +85,24 @@ LoadedKernel load_kernel(const std::string& name, const void* image, SharedMemor
   }
   const std::lock_guard lock(registry().mutex);
   registry().module_of[kernel.function] = kernel.module;
-  registry().function_of[kernel.module] = kernel.function;
+  registry().loaded[kernel.module] = {kernel.function, context};
   return kernel;
 }
 
 void unload_module(CUmodule module) {
   Registry& all = registry();
   std::unique_lock lock(all.mutex);
-  if (const auto known = all.function_of.extract(module)) all.module_of.erase(known.mapped());
-  const bool captured = all.captured.erase(module);
+  Loaded loaded;
+  if (const auto known = all.loaded.extract(module)) loaded = std::move(known.mapped());
+  all.module_of.erase(loaded.function);
   lock.unlock();
+  const bool captured = std::exchange(loaded.captured, nullptr) != nullptr;
   release_idle();
-  if (captured) return;
-  const CUresult result = driver().ModuleUnload(module);
-  if (result != CUDA_ERROR_DEINITIALIZED) check(result, "unloading a module");
+  try {
+    if (!captured) unload_from(loaded.context, module);
+  } catch (const DriverError& error) {
+    if (error.code() != CUDA_ERROR_DEINITIALIZED) throw;
+  }
 }
 
 void keep_for_capture(CUfunction function, const Capture& capture) {
@@ -93,10 +110,12 @@ void keep_for_capture(CUfunction function, const Capture& capture) {
   std::unique_lock lock(all.mutex);
   const auto known = all.module_of.find(function);
   if (known == all.module_of.end()) return;
-  std::shared_ptr<Resource>& kept = all.captured[known->second];
-  if (!kept)
-    kept = std::make_shared<Resource>([module = known->second] { driver().ModuleUnload(module); });
-  const std::shared_ptr<Resource> resource = kept;
+  Loaded& loaded = all.loaded.at(known->second);
+  if (!loaded.captured) {
+    loaded.captured = std::make_shared<Resource>(
+        [context = loaded.context, module = known->second] { unload_from(context, module); });
+  }
+  const std::shared_ptr<Resource> resource = loaded.captured;
   lock.unlock();
   resource->use(capture);
 }

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 __all__ = [
     "Fault",
+    "cancel_failure",
     "cuda_started",
     "environment",
     "fail",
@@ -136,6 +137,11 @@ def fail(function: str, code: int, skip: int = 0) -> None:
     """Make one call of `function` return the CUDA error `code`, after `skip` calls succeed."""
     Fault(function, code, skip).check()
     _driver().kernlaunchDryRunFail(function.encode(), code, skip)
+
+
+def cancel_failure(function: str) -> bool:
+    """Take back a `fail()`, and return whether it was still to come."""
+    return bool(_driver().kernlaunchDryRunCancel(function.encode()))
 
 
 @contextmanager

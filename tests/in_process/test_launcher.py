@@ -256,6 +256,17 @@ def test_module_is_unloaded_with_its_kernel(driver):
 
 
 @unloads
+def test_module_is_unloaded_by_a_thread_with_no_context(driver):
+    kernel = triton.jit(store_three)
+    kernel[(1,)](zeros(1))
+    gc.collect()
+    driver.events("unload")
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(kernel.device_caches[0][0].clear).result()
+    assert [event["kernels"] for event in driver.events("unload")] == [["store_three"]]
+
+
+@unloads
 def test_captured_module_lives_as_long_as_its_graph(driver):
     kernel, out, graph = triton.jit(store_three), zeros(1), torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):

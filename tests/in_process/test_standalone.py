@@ -12,7 +12,7 @@ import torch
 import triton
 
 import kernlaunch
-from kernlaunch import Buffer, DriverError, ImageError, Stream, TensorMap, dryrun
+from kernlaunch import Buffer, DriverError, ImageError, Stream, TensorMap
 from scenarios.attributes import copy_by_device_descriptor
 from scenarios.kernels import add, allocate, zeros
 
@@ -271,6 +271,42 @@ def test_array_interface_stream_is_waited_for_on_the_device(driver, module):
     assert launched["event"] == "launch"
 
 
+def stream_on(device):
+    with torch.cuda.device(device):
+        return Stream()
+
+
+def test_array_interface_stream_may_be_on_another_device(driver, module):
+    x, producer = zeros(8), stream_on(1)
+    module["saxpy"][1, 1](1, 1.0, ByInterface(x, producer.handle), None)
+    assert [event["for_stream"] for event in driver.events("wait")] == [producer.handle]
+
+
+def test_capture_does_not_wait_for_work_outside_it(driver, module):
+    graph, x = torch.cuda.CUDAGraph(), zeros(8)
+    with torch.cuda.graph(graph):
+        module["saxpy"][1, 1](1, 1.0, ByInterface(x, 1), None)
+    assert driver.launches()[-1]["captured"]
+    graph.replay()
+
+
+def test_arguments_and_limits_follow_the_streams_device(driver, module):
+    launch = module["saxpy"].bind(1, 1, shared=100_000, stream=stream_on(1))
+    launch(1, 1.0, torch.empty(8, device="cuda:1"), None)
+    assert [launch["device"] for launch in driver.launches()] == [1]
+    with pytest.raises(ValueError, match="argument 2 is on cuda:0"):
+        launch(1, 1.0, Buffer(16), None)
+    assert torch.cuda.current_device() == 0
+
+
+def test_launch_kept_by_its_own_stream_is_collected(driver, settled):
+    stream = Stream()
+    stream.launch = kernlaunch.load(BY_HAND)["nothing"].bind(1, 1, stream=stream)
+    del stream
+    gc.collect()
+    assert len(driver.events("unload")) == 1
+
+
 def test_tensors_that_need_gradients_pinned_ones_and_ones_elsewhere(driver, module):
     launch = module["saxpy"][1, 1]
     launch(1, 1.0, zeros(8).requires_grad_(), torch.zeros(8).pin_memory())
@@ -410,16 +446,3 @@ def test_triton_cubin_gets_scratch_of_its_own(driver):
     tritons, ours = (launch["params"] for launch in driver.launches())
     assert (ours[:2], ours[3]) == (tritons[:2], tritons[3])
     assert int(ours[2], 16)
-
-
-@pytest.mark.parametrize(
-    "function", ["cuLibraryLoadData", "cuLibraryGetKernel", "cuKernelGetParamInfo", "cuMemAlloc"]
-)
-def test_failed_driver_call_leaves_the_next_working(function):
-    def work():
-        kernlaunch.load(BY_HAND)["saxpy"][1, 1](1, 1.0, Buffer(16), None)
-
-    dryrun.fail(function, 999)
-    with pytest.raises(DriverError):
-        work()
-    work()

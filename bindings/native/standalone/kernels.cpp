@@ -51,6 +51,7 @@ struct Launch {
   LaunchPlan plan;
   Grid grid;
   std::optional<CUstream> stream{};
+  StreamHome home{};
   nb::object stream_owner{};
   std::size_t hidden = 0;  // trailing parameters that are always null
 
@@ -61,7 +62,11 @@ struct Launch {
       refuse(PyExc_TypeError, "takes ", params.size() - hidden, " arguments, and was given ",
              args.size());
     }
-    const Queue queue = Queue::current(stream);
+    Queue queue = Queue::current(stream);
+    // The kernel runs on its stream's device, so that is where its arguments must be reachable.
+    const bool elsewhere = home.context && home.device != queue.device;
+    const ContextScope scope(elsewhere ? home.context : nullptr);
+    if (elsewhere) queue.device = home.device;
     const Capture capture = Capture::of(queue.stream);
     ArgumentReader reader(queue, capture, args.size());
     Frame frame(handle.layout.frame_words());
@@ -104,17 +109,27 @@ PyObject* call_launch(PyObject* self, PyObject* const* args, std::size_t count,
   return guarded([&] { return launch.handle.naming_it(run); }, "");
 }
 
+int traverse_launch(PyObject* self, visitproc visit, void* arg) {
+  const Launch& launch = reinterpret_cast<LaunchObject*>(self)->launch;
+  Py_VISIT(Py_TYPE(self));
+  Py_VISIT(launch.handle_owner.ptr());
+  Py_VISIT(launch.stream_owner.ptr());
+  return 0;
+}
+
 void destroy_launch(PyObject* self) {
+  PyObject_GC_UnTrack(self);
   reinterpret_cast<LaunchObject*>(self)->launch.~Launch();
-  PyObject_Free(self);
+  PyObject_GC_Del(self);
   Py_DECREF(launch_type);
 }
 
 nb::object to_object(Launch&& launch) {
-  auto* object = PyObject_New(LaunchObject, launch_type);
+  auto* object = PyObject_GC_New(LaunchObject, launch_type);
   if (!object) nb::raise_python_error();
   object->vectorcall = call_launch;
   new (&object->launch) Launch(std::move(launch));
+  PyObject_GC_Track(object);
   return nb::steal(reinterpret_cast<PyObject*>(object));
 }
 
@@ -166,6 +181,7 @@ nb::object bind(nb::handle self, nb::handle grid, nb::handle block, nb::handle s
                                  .cooperative = cooperative,
                                  .programmatic = pdl});
     launch.stream = read_stream(stream);
+    launch.home = StreamHome::of(launch.stream.value_or(nullptr));
     launch.stream_owner = nb::borrow(stream);
     launch.hidden = std::min(hidden, handle.layout.signature().params.size());
     return to_object(std::move(launch));
@@ -190,12 +206,13 @@ void bind_launch_type(nb::module_& module) {
   static PyMemberDef members[] = {
       {"__vectorcalloffset__", T_PYSSIZET, sizeof(PyObject), READONLY, nullptr}, {}};
   PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
+                         {Py_tp_traverse, reinterpret_cast<void*>(traverse_launch)},
                          {Py_tp_dealloc, reinterpret_cast<void*>(destroy_launch)},
                          {Py_tp_members, members},
                          {}};
   PyType_Spec spec{"kernlaunch._native.Launch", sizeof(LaunchObject), 0,
-                   Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_IMMUTABLETYPE |
-                       Py_TPFLAGS_DISALLOW_INSTANTIATION,
+                   Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL |
+                       Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
                    slots};
   const nb::handle type = own(PyType_FromSpec(&spec)).release();
   launch_type = as_type(type);
