@@ -16,7 +16,7 @@ class TensorMap:
 
 def configure(
     release: object,
-    hook_chain_class: type,
+    hook_chain_call: object,
     allocation_module: object,
     current_device: Callable[[], int],
     allocate_profile: Callable[[int, int, int], object],

@@ -4,6 +4,7 @@
 #include <nanobind/stl/string.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
@@ -150,7 +151,7 @@ void Span::end() {
     record->driver += driver_ticks_;
     ++record->histogram[ProfileFile::bucket_of(total)];
   }
-  if (!self.id) self.id = gettid();
+  if (!self.id) self.id = PyThread_get_thread_native_id();
   const auto narrow = [](std::uint64_t value) -> std::uint32_t {
     return std::min<std::uint64_t>(value, ~0U);
   };

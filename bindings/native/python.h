@@ -1,9 +1,7 @@
 // The few pieces of CPython that every hot path uses.
 #pragma once
 
-#include <cxxabi.h>
 #include <nanobind/nanobind.h>
-#include <unistd.h>
 
 #include <cstdint>
 #include <span>
@@ -20,7 +18,7 @@ using Objects = std::span<PyObject* const>;
 // Attribute names and other strings, interned once.
 // clang-format off
 #define KERNLAUNCH_NAMES(X) \
-  X(__getattribute__) \
+  X(__call__) X(__getattribute__) X(LazyDict) X(reversed) X(src) \
   X(__getitem__) X(__cuda_array_interface__) X(__cuda_stream__) X(__dlpack__) \
   X(__dlpack_device__) X(__torch_function__) X(_initialized) X(cuda) X(cuda_stream) X(data) X(ptr) X(torch) X(_active) X(_allocator) X(_init_handles) X(_kernlaunch) X(_run) X(active) \
   X(add_stages_inspection_hook) X(all_kwargs) X(arg_names) X(base) X(best_config) X(block_shape) \
@@ -28,7 +26,7 @@ using Objects = std::span<PyObject* const>;
   X(debug) X(device_caches) X(driver) X(dtype) X(element_strides) X(fn) \
   X(fpsan_homomorphic_casts) X(function) X(get) X(get_current_device) X(get_current_stream) \
   X(grid) X(hash) X(instrumentation_mode) X(keys) X(knobs) X(kwargs) X(launch_enter_hook) \
-  X(launch_exit_hook) X(launch_metadata) X(module) X(name) X(nan) X(nargs) X(packed_metadata) X(padding) \
+  X(launch_exit_hook) X(launch_metadata) X(name) X(nan) X(nargs) X(packed_metadata) X(padding) \
   X(pixel_box_lower_corner) X(pixel_box_upper_corner) X(pre_hook) X(pre_run_hooks) \
   X(round_f32_to_tf32) X(run) X(runtime) X(shape) X(stream) X(strides) X(used_global_vals) \
   X(utils) X(value) X(values) X(warmup) X(zero)
@@ -141,16 +139,7 @@ class WithoutGil {
   WithoutGil() : state_(PyEval_SaveThread()) {}
   WithoutGil(const WithoutGil&) = delete;
   WithoutGil& operator=(const WithoutGil&) = delete;
-
-  ~WithoutGil() {
-    try {
-      PyEval_RestoreThread(state_);
-    } catch (abi::__forced_unwind&) {
-      // Before 3.14, CPython ends a daemon thread here at exit. Unwinding would release references
-      // without the GIL, so the thread waits for the process to end, as it does from 3.14.
-      for (;;) pause();
-    }
-  }
+  ~WithoutGil() { PyEval_RestoreThread(state_); }
 
  private:
   PyThreadState* state_;

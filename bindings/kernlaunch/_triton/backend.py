@@ -12,6 +12,7 @@ from kernlaunch import _native
 from kernlaunch._triton import discovery, generic, stock, verify
 from kernlaunch._triton.launcher import CudaLauncher
 from kernlaunch._triton.replacements import Replacements
+from kernlaunch._triton.turns import lock_for
 from kernlaunch._triton.utils import CudaUtils, stock_helper
 
 
@@ -23,7 +24,7 @@ def _allocate_profile_scratch(size: int, align: int, stream: int) -> object:
 
 _native.configure(
     stock.RELEASE,
-    triton.knobs.HookChain,
+    stock.unpatched(triton.knobs.HookChain, "__call__"),
     stock.allocation,
     lambda: stock.drivers.active.get_current_device(),
     _allocate_profile_scratch,
@@ -46,6 +47,17 @@ def _kernels_launched_by(launcher_classes: tuple[type, ...]) -> list[Any]:
     ]
 
 
+def _loading_alone(load: Callable[[Any], None]) -> Callable[[Any], None]:
+    """Threads that met a new kernel together would each load it, and all but one would leak."""
+
+    def _init_handles(self: Any) -> None:
+        if self.function is None:
+            with lock_for(self):
+                load(self)
+
+    return _init_handles
+
+
 def take_over(replacements: Replacements, step_aside: Callable[[str], None]) -> None:
     if stock_helper() is None:
         replacements.set(stock.nvidia, "PyCUtensorMap", _native.TensorMap)
@@ -54,6 +66,8 @@ def take_over(replacements: Replacements, step_aside: Callable[[str], None]) -> 
                 replacements.set(stock.nvidia, name, value)
     replacements.set(stock.nvidia, "CudaUtils", CudaUtils)
     replacements.set(stock.nvidia, "CudaLauncher", CudaLauncher)
+    kernels = stock.CompiledKernel
+    replacements.set(kernels, "_init_handles", _loading_alone(kernels._init_handles))
     discovery.take_over(replacements, step_aside)
 
     for driver in _built_drivers():

@@ -3,11 +3,9 @@
 import inspect
 import os
 import sys
-import threading
 from fnmatch import fnmatchcase
 from types import FunctionType, SimpleNamespace
 from typing import Any
-from weakref import WeakValueDictionary
 
 import triton
 import triton.language as tl
@@ -17,6 +15,7 @@ from kernlaunch import FallbackError, _native, _settings
 from kernlaunch._triton import binder, stock
 from kernlaunch._triton.names import kernel_name
 from kernlaunch._triton.replacements import Replacements
+from kernlaunch._triton.turns import lock_for
 from kernlaunch._triton.utils import CudaUtils
 
 _jit: Any = sys.modules["triton.runtime.jit"]
@@ -30,14 +29,9 @@ left_alone: list[str] = []
 
 
 def _stock(owner: Any, name: str) -> Any:
-    """Return the attribute if it is still Triton's own, and None otherwise."""
-    found = vars(owner).get(name)
-    function = found.fget if isinstance(found, property) else getattr(found, "fn", found)
-    module = owner if inspect.ismodule(owner) else sys.modules[owner.__module__]
-    if inspect.isfunction(function) and function.__globals__ is vars(module):
-        return found
-    left_alone.append(f"{owner.__name__}.{name}")
-    return None
+    if (found := stock.unpatched(owner, name)) is None:
+        left_alone.append(f"{owner.__name__}.{name}")
+    return found
 
 
 def _describe_kernel(kernel: Any) -> tuple[str, bool]:
@@ -68,15 +62,9 @@ def describe_driver(driver: Any) -> str | None:
     return "context" if own_methods and plain_utils else "python"
 
 
-_tuning_locks: WeakValueDictionary[int, threading.RLock] = WeakValueDictionary()
-_tuning_locks_guard = threading.Lock()
-
-
 def _tune_alone(tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Triton keeps the arguments of a call that tunes on the autotuner, so threads take turns."""
-    with _tuning_locks_guard:
-        lock = _tuning_locks.setdefault(id(tuner), threading.RLock())
-    with lock:
+    with lock_for(tuner):
         return _world.tuner_run(tuner, *args, **kwargs)
 
 
@@ -85,6 +73,7 @@ def _read_world() -> SimpleNamespace:
     left_alone.clear()
     return SimpleNamespace(
         jit_module=vars(_jit),
+        compiler_module=vars(sys.modules[stock.CompiledKernel.__module__]),
         environ_data=os.environ._data,  # type: ignore[attr-defined]
         injects_fpsan=stock.RELEASE.injects_fpsan,
         jit_class=_jit.JITFunction,

@@ -1,5 +1,6 @@
 """Triton's own modules and classes, as they were before we replaced any."""
 
+import inspect
 import sys
 from typing import Any
 
@@ -18,3 +19,11 @@ drivers: Any = triton.runtime.driver
 CompiledKernel: Any = triton.compiler.CompiledKernel
 CudaLauncher: Any = nvidia.CudaLauncher
 CudaUtils: Any = nvidia.CudaUtils
+
+
+def unpatched(owner: Any, name: str) -> Any:
+    """Return the attribute if it is still Triton's own, and None otherwise."""
+    found = vars(owner).get(name)
+    function = found.fget if isinstance(found, property) else getattr(found, "fn", found)
+    module = owner if inspect.ismodule(owner) else sys.modules[owner.__module__]
+    return found if inspect.isfunction(function) and function.__globals__ is vars(module) else None

@@ -107,7 +107,7 @@ PyObject* subscript_kernel(PyObject* kernel, PyObject* grid) {
 PyObject* subscript_compiled(PyObject* kernel, PyObject* grid) {
   return guarded([&] {
     const Span span;
-    if (get_attr(kernel, names.module).is_none()) get_attr(kernel, names._init_handles)();
+    if (get_attr(kernel, names.function).is_none()) get_attr(kernel, names._init_handles)();
     return own(make_bound(kernel, grid, call_compiled));
   });
 }

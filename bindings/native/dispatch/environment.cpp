@@ -56,10 +56,10 @@ Fallback Environment::read_knobs(Snapshot& snapshot, nb::handle knobs) {
   const WatchedObject compilation = snapshot.watch_object(compilation_knobs);
   if (!runtime.get(names.add_stages_inspection_hook).is_none()) return Fallback::InspectionHook;
 
-  const nb::object enter = runtime.get(names.launch_enter_hook);
-  const nb::object exit = runtime.get(names.launch_exit_hook);
-  hooks_idle_ =
-      enter && exit && watch_idle_hook(snapshot, enter) && watch_idle_hook(snapshot, exit);
+  enter_hook_ = runtime.get(names.launch_enter_hook);
+  exit_hook_ = runtime.get(names.launch_exit_hook);
+  hooks_idle_ = enter_hook_ && exit_hook_ && watch_idle_hook(snapshot, enter_hook_) &&
+                watch_idle_hook(snapshot, exit_hook_);
 
   const nb::object debug = runtime.get(names.debug);
   const nb::object mode = compilation.get(names.instrumentation_mode);

@@ -1,4 +1,4 @@
-// Reading a grid, and the last steps of a launch as Triton's Python takes them.
+// Reading a grid.
 #pragma once
 
 #include <string>
@@ -24,10 +24,5 @@ struct GridItems {
 
   std::array<nb::object, 3> sizes;
 };
-
-// kernel.run(x, y, z, stream, kernel.function, ...), with launch metadata and the current hooks.
-// For when a hook is set, or somebody has replaced a part of the CompiledKernel.
-void launch_as_triton_does(nb::handle kernel, nb::handle grid, const GridItems& items,
-                           nb::handle stream, Objects values);
 
 }  // namespace kernlaunch

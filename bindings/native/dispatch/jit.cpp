@@ -2,6 +2,7 @@
 #include "bindings/native/dispatch/jit.h"
 
 #include "bindings/native/dispatch/grid.h"
+#include "bindings/native/dispatch/observed.h"
 #include "bindings/native/dispatch/subscript.h"
 #include "bindings/native/triton/host.h"
 
@@ -127,16 +128,17 @@ nb::object JitDispatcher::launch_after_python(const Attempt& attempt, const Vari
                                      nb::make_tuple(to.programs.x, to.programs.y, to.programs.z));
   }
 
-  if (!environment().holds() || environment().generation() != generation ||
-      !environment().hooks_idle() || !target.launcher || !variant.kernel.is_still(target)) {
+  const bool is_known = environment().holds() && environment().generation() == generation &&
+                        target.launcher && variant.kernel.is_still(target);
+  if (is_known && environment().hooks_idle()) {
+    if (is_plain && !is_function) {
+      submit(attempt, target, reader, to);
+    } else {
+      target.launcher->launch(to, target.launcher->plan(), {}, values);
+    }
+  } else if (!is_known || !launch_with_hooks(environment(), target, to, values)) {
     launch_as_triton_does(kernel, grid, items ? *items : GridItems(grid, name()),
                           nb::int_(reinterpret_cast<std::uintptr_t>(to.stream)), values);
-    return kernel;
-  }
-  if (is_plain && !is_function) {
-    submit(attempt, target, reader, to);
-  } else {
-    target.launcher->launch(to, target.launcher->plan(), {}, values);
   }
   return kernel;
 }

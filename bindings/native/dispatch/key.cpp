@@ -50,7 +50,10 @@ bool is_float_like(PyObject* value) {
 
 Word float_bits(PyObject* value) {
   const double number = PyFloat_AsDouble(value);
-  if (number == -1.0) PyErr_Clear();
+  if (number == -1.0 && PyErr_Occurred()) {
+    if (!PyErr_ExceptionMatches(PyExc_Exception)) nb::raise_python_error();
+    PyErr_Clear();
+  }
   return std::bit_cast<Word>(number);
 }
 

@@ -10,7 +10,7 @@ namespace kernlaunch {
 // Each is the attribute of the same name on kernlaunch._triton.dispatch.World, which documents it.
 // clang-format off
 #define KERNLAUNCH_WORLD(X)                                                                       \
-  X(jit_module) X(jit_class) X(config_class) X(compiled_getitem) \
+  X(jit_module) X(compiler_module) X(jit_class) X(config_class) X(compiled_getitem) \
   X(environ_data) X(constexpr_class) X(dtype_class)                 \
   X(descriptor_class) X(compiled_class) X(cache_key_property) X(active_property) X(run_property)  \
   X(launch_metadata) X(all_kwargs) X(compute_cache_key) X(specialize) X(jit_run) X(tuner_run)     \

@@ -8,6 +8,9 @@ namespace kernlaunch {
 // True if calling `hook` would do nothing, for as long as `snapshot` holds.
 bool watch_idle_hook(Snapshot& snapshot, nb::handle hook);
 
+// hook(metadata), with no Python between us and the members of a chain.
+void call_hook(nb::handle hook, nb::handle metadata);
+
 // Remembers the last hook that was idle.
 class IdleHook {
  public:

@@ -5,7 +5,7 @@
 
 namespace kernlaunch {
 
-void configure(nb::handle release, nb::handle hook_chain_class, nb::handle allocation_module,
+void configure(nb::handle release, nb::handle hook_chain_call, nb::handle allocation_module,
                nb::handle current_device, nb::handle allocate_profile, nb::handle verifier) {
   start_watching_dicts();
 #define KERNLAUNCH_FLAG(name) host.name = is_true(release.attr(#name))
@@ -17,7 +17,7 @@ void configure(nb::handle release, nb::handle hook_chain_class, nb::handle alloc
   KERNLAUNCH_FLAG(narrow_unsigned_takes_index);
   KERNLAUNCH_FLAG(uint64_takes_index);
 #undef KERNLAUNCH_FLAG
-  host.hook_chain_class = hook_chain_class.inc_ref();
+  host.hook_chain_call = hook_chain_call.inc_ref();
   host.allocation_module = allocation_module.inc_ref();
   host.current_device = current_device.inc_ref();
   host.allocate_profile = allocate_profile.inc_ref();

@@ -16,7 +16,7 @@ struct TritonHost {
   bool narrow_unsigned_takes_index = false;
   bool uint64_takes_index = false;
 
-  nb::handle hook_chain_class;
+  nb::handle hook_chain_call;  // HookChain.__call__, or None if it had been replaced
   nb::handle allocation_module;
   nb::handle current_device;    // () -> int
   nb::handle allocate_profile;  // (size, align, stream) -> buffer
@@ -28,7 +28,7 @@ struct TritonHost {
 
 inline TritonHost host;
 
-void configure(nb::handle release, nb::handle hook_chain_class, nb::handle allocation_module,
+void configure(nb::handle release, nb::handle hook_chain_call, nb::handle allocation_module,
                nb::handle current_device, nb::handle allocate_profile, nb::handle verifier);
 
 // Gives the thread a context if it has none, on Triton's current device. Returns its device.

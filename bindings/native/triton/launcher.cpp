@@ -154,7 +154,7 @@ void TritonLauncher::launch(const Destination& to, const LaunchPlan& plan, const
   IdleHooks& idle = per_thread<IdleHooks>();
   if (!idle.enter.is_idle(hooks.enter)) {
     attach_context();
-    call_back(hooks.enter, hooks.metadata);
+    call_hook(hooks.enter, hooks.metadata);
   }
 
   Frame frame(layout_.frame_words());
@@ -172,7 +172,7 @@ void TritonLauncher::launch(const Destination& to, const LaunchPlan& plan, const
     rethrow_about(prefix_);
   }
   submit(to, plan, frame.data(), args);
-  if (!idle.exit.is_idle(hooks.exit)) call_back(hooks.exit, hooks.metadata);
+  if (!idle.exit.is_idle(hooks.exit)) call_hook(hooks.exit, hooks.metadata);
 }
 
 void TritonLauncher::verify(const Word* frame, Objects args) const {

@@ -45,7 +45,8 @@ PyObject* vectorcall(PyObject* self, PyObject* const* args, std::size_t count, P
 
 PyObject* create(PyTypeObject* type, PyObject*, PyObject*) {
   // In 3.11 a class written in Python does not inherit vectorcall.
-  if (type->tp_call == call) type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+  if (type->tp_call == call && !PyType_HasFeature(type, Py_TPFLAGS_HAVE_VECTORCALL))
+    type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
   PyObject* self = type->tp_alloc(type, 0);
   if (self) as_launcher(self)->vectorcall = vectorcall;
   return self;
