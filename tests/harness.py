@@ -13,12 +13,22 @@ from kernlaunch import dryrun
 TESTS = Path(__file__).parent
 _MARK = "REPORT "
 
+# Without these, the first run would tune, and the second read its choices from a cache. Line
+# information would put the name of Inductor's temporary folder into an image.
+UNCACHED = {
+    "FLA_CACHE_RESULTS": "0",
+    "TORCHINDUCTOR_FORCE_DISABLE_CACHES": "1",
+    "TORCHINDUCTOR_COMPILE_THREADS": "1",
+    "TRITON_DISABLE_LINE_INFO": "1",
+}
 
-def report(value):
+
+def report(value, **more):
     """In the program: hand a result back to the test, with kernlaunch's count of launches."""
     import kernlaunch
 
-    print(_MARK + json.dumps({"value": value, "stats": kernlaunch.stats()}), flush=True)
+    line = json.dumps({"value": value, "stats": kernlaunch.stats(), **more})
+    print(f"{_MARK}{line}\n", end="", flush=True)  # One write, since ranks share the pipe.
 
 
 def clean_environment():
@@ -42,17 +52,18 @@ class Run:
     process: subprocess.CompletedProcess
     events: list
 
-    def _report(self):
+    @property
+    def reports(self):
         lines = [line for line in self.process.stdout.splitlines() if line.startswith(_MARK)]
-        return json.loads(lines[-1].removeprefix(_MARK))
+        return [json.loads(line.removeprefix(_MARK)) for line in lines]
 
     @property
     def value(self):
-        return self._report()["value"]
+        return self.reports[-1]["value"]
 
     @property
     def stats(self):
-        return self._report()["stats"]
+        return self.reports[-1]["stats"]
 
     @property
     def launches(self):

@@ -2,20 +2,13 @@
 
 import pytest
 
-from harness import TESTS, assert_same_as_stock, run
+from harness import TESTS, UNCACHED, assert_same_as_stock, run
 
 DESCRIPTORS = ["tma_kernel", "descriptor_nan_padding", "descriptor_ranks"]
 
 
 def test_every_scenario_on_hopper():
-    # Inductor would autotune in the first run only, and then read its choice from the cache.
-    # Line information would put its temporary folder's name into the image.
-    env = {
-        "TORCHINDUCTOR_FORCE_DISABLE_CACHES": "1",
-        "TORCHINDUCTOR_COMPILE_THREADS": "1",
-        "TRITON_DISABLE_LINE_INFO": "1",
-    }
-    ours = assert_same_as_stock("-m", "scenarios", devices=2, env=env)
+    ours = assert_same_as_stock("-m", "scenarios", devices=2, env=UNCACHED)
     assert len(ours.value) >= 25
     assert all(results > 0 for _, results in ours.value)
 

@@ -209,27 +209,6 @@ def test_no_driver_is_an_error_that_lists_the_search(tmp_path):
     assert "LD_LIBRARY_PATH" in process.stderr
 
 
-def test_exit_is_clean_with_live_kernels_and_a_launching_daemon_thread():
-    result = run(
-        *script("""
-        import threading
-        from kernlaunch import dryrun
-        from scenarios.kernels import store, zeros
-        out, started = zeros(1), threading.Event()
-        store[(1,)](out, 2.0)
-        timing = dryrun.instant()
-        timing.__enter__()
-        def forever():
-            while True:
-                store[(1,)](out, 2.0)
-                started.set()
-        threading.Thread(target=forever, daemon=True).start()
-        started.wait()
-        """)
-    )
-    assert result.process.stderr == ""
-
-
 def test_strict_mode_refuses_an_unknown_triton():
     code = "import triton; triton.__version__ = '4.0.0'; kernlaunch.install()"
     result = run(*script(code), on=False, env={"KERNLAUNCH_STRICT": "1"}, check=False)

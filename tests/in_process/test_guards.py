@@ -215,6 +215,25 @@ def test_launch_hook_set_later_runs(call, x, monkeypatch, name, how):
     assert [metadata.get()["name"] for metadata in seen] == ["subject"] * 2
 
 
+def test_chains_run_in_tritons_order_with_tritons_metadata(call, monkeypatch):
+    seen, runtime = [], knobs.runtime
+    for name in ("launch_enter_hook", "launch_exit_hook"):
+        hooks = [lambda data, at=(name, i): seen.append((at, data.get())) for i in range(2)]
+        monkeypatch.setattr(getattr(runtime, name), "calls", hooks)
+    metadata = call.compiled.launch_metadata((1,), 0)
+    runtime.launch_enter_hook(metadata)
+    runtime.launch_exit_hook(metadata)
+    natively(call)
+    assert seen[4:] == seen[:4]
+
+
+def test_patched_hook_chain_is_called(call, monkeypatch):
+    seen = []
+    monkeypatch.setattr(knobs.HookChain, "__call__", lambda *args: seen.append(1))
+    natively(call)
+    assert seen == [1, 1]
+
+
 def test_hook_that_a_grid_function_adds_runs(kernel, call, x, monkeypatch):
     seen = []
 

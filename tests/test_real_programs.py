@@ -1,0 +1,48 @@
+"""Other people's kernels and frameworks launch the same bytes, natively."""
+
+import pytest
+
+from harness import TESTS, UNCACHED, assert_same_as_stock, run
+
+PROGRAM = TESTS / "programs/real_steps.py"
+
+
+def assert_native(warm):
+    for name, counts in warm.items():
+        assert counts["fallbacks"] == 0, name
+        # Inductor calls a launcher itself, ours or its own, and never Triton's dispatch.
+        assert "Inductor" in name or counts["fast_path"] == counts["launches"] >= 10, name
+
+
+@pytest.mark.slow
+def test_liger_and_fla_operators():
+    warm = assert_same_as_stock(PROGRAM, "Liger", "FLA", env=UNCACHED).reports[0]["warm"]
+    assert len(warm) >= 25
+    assert_native(warm)
+
+
+def test_compile_custom_operators_capture_and_proton():
+    hosts = "torch.compile", "triton_op", "CUDA graph", "Proton"
+    ours = assert_same_as_stock(PROGRAM, *hosts, env=UNCACHED)
+    assert len(ours.value) == 5
+    assert_native(ours.reports[0]["warm"])
+    assert sum(launch["captured"] for launch in ours.launches) == 11 * 16
+
+
+@pytest.mark.slow
+def test_two_ranks_under_torchrun():
+    command = "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"
+    arguments = *command, "--nproc-per-node=2", PROGRAM, "Liger rms_norm", "FLA gla", "triton_op"
+    env = {**UNCACHED, "GLOO_SOCKET_IFNAME": "lo"}
+    stock, ours = (run(*arguments, on=on, env=env, devices=2) for on in (False, True))
+    assert (stock.callers, ours.callers) == ({"stock"}, {"kernlaunch"})
+    for device in (0, 1):
+        theirs, mine = (
+            [e for e in side.without_callers() if e["event"] == "launch" and e["device"] == device]
+            for side in (stock, ours)
+        )
+        assert len(mine) >= 44
+        assert mine == theirs
+    assert len(ours.reports) == 2
+    for rank in ours.reports:
+        assert_native(rank["warm"])
