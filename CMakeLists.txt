@@ -3,6 +3,8 @@ project(kernlaunch LANGUAGES CXX)
 
 option(KERNLAUNCH_PYTHON "Build the Python extension" OFF)
 option(KERNLAUNCH_FUZZ "Build the readers' fuzzer alone, with Clang and sanitizers" OFF)
+set(KERNLAUNCH_LICENCES "" CACHE PATH "A folder of licences to put in the wheel")
+set(KERNLAUNCH_SANITIZE "" CACHE STRING "What to pass to -fsanitize=")
 option(KERNLAUNCH_TESTS "Build the C++ tests and benchmarks" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -14,9 +16,12 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-# GCC 12 reports -Wrestrict inside std::string, wrongly.
-add_compile_options(-Wall -Wextra -fno-plt $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+# GCC reports these two wrongly: inside std::string, and for a loop over a view that is a temporary.
+add_compile_options(-Wall -Wextra -fno-plt
+  "$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-dangling-reference>")
 include_directories(${PROJECT_SOURCE_DIR})
+find_package(Threads REQUIRED)
+link_libraries(Threads::Threads)
 
 include(cmake/StaticLlvm.cmake)
 if(KERNLAUNCH_FUZZ)
@@ -24,6 +29,11 @@ if(KERNLAUNCH_FUZZ)
   add_subdirectory(signature)
   add_subdirectory(tests/fuzz)
   return()
+endif()
+
+if(KERNLAUNCH_SANITIZE)
+  add_compile_options(-O1 -g -fsanitize=${KERNLAUNCH_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${KERNLAUNCH_SANITIZE})
 endif()
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)

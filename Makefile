@@ -6,14 +6,25 @@ TOOLS := $(CACHE)/tools
 UV := $(TOOLS)/bin/uv --quiet
 export PATH := $(PATH):$(TOOLS)/bin
 
-# An environment is named PYTHON-TORCH, and torch brings the Triton that it pins.
+PYTHONS := 3.11 3.12 3.13 3.14 3.14t
+
+# An environment is named PYTHON-TORCH, or PYTHON-TORCH-PURPOSE, and torch brings the Triton that it
+# pins. `default` is this machine's Python and compiler. Any other gets the wheel that is released.
 MAIN := default-2.11.0
 NEWEST := 3.14-2.16.0
-#         CUDA 12      Triton 3.7  Triton 3.8  Triton 3.9
-OTHERS := 3.12-2.10.0 3.12-2.13.0 3.13-2.14.1 $(NEWEST)
-BENCH_OLDEST := 3.13-2.11.0
+FREE_THREADED := 3.14t-2.16.0
+#         CUDA 12     Triton 3.7  Triton 3.8  Triton 3.9
+OTHERS := 3.11-2.10.0 3.12-2.13.0 3.13-2.14.1 $(NEWEST) $(FREE_THREADED)
+LIBRARIES := 3.13-2.11.0-libraries $(FREE_THREADED)-libraries
+BENCH_OLDEST := 3.13-2.11.0-libraries
 PEERS := $(NEWEST)-peers
 FBTRITON := 3.14-2.13.0-fbtriton
+
+python_of = $(word 1,$(subst -, ,$1))
+torch_of = $(word 2,$(subst -, ,$1))
+purpose_of = $(word 3,$(subst -, ,$1))
+# Triton's own extension turns the GIL back on unless it is told not to.
+bin_of = $(if $(filter %t,$(call python_of,$1)),PYTHON_GIL=0 )$(CACHE)/$1/bin
 
 # The newest that the distribution has.
 LLVM_VERSIONS := 22 21 20 19 18 17 16 15
@@ -25,7 +36,8 @@ PRODUCT := pyproject.toml CMakeLists.txt \
   $(shell find bindings cmake dryrun launcher signature -not -path '*__pycache__*')
 CPP = $(shell git ls-files -co --exclude-standard '*.cpp' '*.c' '*.h')
 
-.PHONY: demo test test-all test-cpp fuzz lint format bench instructions wheel configure system-packages test-packages
+.PHONY: demo test test-all test-cpp test-slow test-asan test-tsan fuzz lint format bench \
+  instructions wheel wheels configure system-packages test-packages
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -34,12 +46,33 @@ demo: build/installed-default-demo
 
 test: test-cpp fuzz test-in-$(MAIN)
 
-test-all: test $(addprefix test-in-,$(OTHERS))
+test-all: test $(addprefix test-in-,$(OTHERS)) test-slow test-asan test-tsan
 
-test-in-%: export TEST_CMAKE_PREFIX = $(CURDIR)/build/prefix
+export TEST_CMAKE_PREFIX = $(CURDIR)/build/prefix
 test-in-%: build/installed-% test-cpp
-	$(CACHE)/$*/bin/kernlaunch run --dry-run --devices 2 -m pytest -q tests/in_process
-	$(CACHE)/$*/bin/python -m pytest -q
+	$(call bin_of,$*)/kernlaunch run --dry-run --devices 2 -m pytest -q tests/in_process
+	$(call bin_of,$*)/python -m pytest -q -m 'not slow'
+
+test-slow: $(addprefix test-slow-in-,$(LIBRARIES))
+test-slow-in-%: build/installed-%
+	TEST_TRITON_CACHE=$(CACHE)/triton $(call bin_of,$*)/python -m pytest -q -m slow
+
+# Python is not built with a sanitizer, so the sanitizer is preloaded, and looks for no leaks.
+preload = LD_PRELOAD="$$(c++ -print-file-name=lib$1.so) $$(c++ -print-file-name=libstdc++.so)"
+ASAN = $(call preload,asan) ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0:allocator_may_return_null=1 \
+  PYTHONMALLOC=malloc $(CACHE)/$(NEWEST)-asan/bin
+test-asan: build/installed-$(NEWEST)-asan test-cpp
+	$(TOOLS)/bin/cmake -S . -B build/asan -G Ninja -DKERNLAUNCH_TESTS=ON -DCMAKE_BUILD_TYPE=None \
+	  -DKERNLAUNCH_SANITIZE=$(SANITIZE_asan) -DPython_EXECUTABLE=$(TOOLS)/bin/python --log-level=WARNING
+	$(TOOLS)/bin/cmake --build build/asan --target core_tests
+	ASAN_OPTIONS=verify_asan_link_order=0 $(TOOLS)/bin/ctest --test-dir build/asan --output-on-failure
+	$(ASAN)/kernlaunch run --dry-run --devices 2 -m pytest -q --capture=sys tests/in_process
+	$(ASAN)/python -m pytest -q -m 'not slow and not measures_memory'
+
+test-tsan: test-tsan-in-$(NEWEST)-tsan test-tsan-in-$(FREE_THREADED)-tsan
+test-tsan-in-%: build/installed-%
+	TSAN_OPTIONS=halt_on_error=1:suppressions=$(CURDIR)/tests/tsan.supp $(call preload,tsan) \
+	  $(call bin_of,$*)/python -m pytest -q -m 'not slow' tests/test_stress.py -k test_threads
 
 test-cpp: configure
 	$(TOOLS)/bin/cmake --build build/cpp --target core_tests core_bench
@@ -66,6 +99,7 @@ bench: test-cpp build/installed-$(BENCH_OLDEST) build/installed-$(PEERS) build/i
 	  --fbtriton $(CACHE)/$(FBTRITON)/bin/python
 	$(CACHE)/$(PEERS)/bin/kernlaunch run --dry-run bench/argument_costs.py
 	$(CACHE)/$(PEERS)/bin/python bench/worker_costs.py
+	TRITON_CACHE_DIR=$(CACHE)/triton $(CACHE)/$(BENCH_OLDEST)/bin/kernlaunch run --dry-run bench/libraries.py
 
 # To accept today's counts: make instructions INSTRUCTIONS=--update
 instructions: build/installed-$(MAIN) test-packages
@@ -86,6 +120,10 @@ format: $(TOOLS)/ready
 
 wheel: build/wheel-default
 	mkdir -p dist && cp $</*.whl dist/
+
+wheels: $(PYTHONS:%=build/wheel-%)
+	mkdir -p dist && cp $(^:%=%/*.whl) dist/
+	$(UV) build --sdist --out-dir dist
 
 system-packages:
 	@scripts/system-packages g++ git python3-dev python3-venv $(call newest,llvm-%-dev) \
@@ -109,24 +147,55 @@ configure: $(TOOLS)/ready test-packages
 $(CACHE)/python-default/bin/python: | $(TOOLS)/ready
 	$(UV) venv --python $(TOOLS)/bin/python $(CACHE)/python-default
 
-$(CACHE)/python-%/bin/python: | $(TOOLS)/ready
-	if command -v micromamba >/dev/null; \
-	then micromamba create --quiet --yes -p $(CACHE)/python-$* -c conda-forge python=$*; \
-	else $(UV) venv --python $* $(CACHE)/python-$*; fi
+conda = command -v micromamba >/dev/null || { echo 'This target needs micromamba.' >&2; exit 1; }; \
+  micromamba create --quiet --yes -p $1 -c conda-forge
 
-build/wheel-%: $(PRODUCT) | $(CACHE)/python-%/bin/python
-	rm -rf $@
-	$(UV) build --wheel --python $| --out-dir $@
+$(CACHE)/python-%/bin/python:
+	$(call conda,$(CACHE)/python-$*) $(if $(filter %t,$*),python-freethreading=$(*:t=),python=$*)
 
-python_of = $(word 1,$(subst -, ,$1))
-torch_of = $(word 2,$(subst -, ,$1))
+# A toolchain for glibc 2.28, less its habit of putting its own folder into what it links.
+MANYLINUX := $(CACHE)/manylinux
+$(MANYLINUX)/licences: scripts/collect-licences | $(TOOLS)/ready
+	rm -rf $(MANYLINUX)
+	$(call conda,$(MANYLINUX)) sysroot_linux-64=2.28 gxx_linux-64=14 llvmdev=22 \
+	  lz4-c=1.9.4 lz4-c-static zlib zstd-static
+	sed -i 's|-rpath $(MANYLINUX)/lib||' $(MANYLINUX)/lib/gcc/*/*/*specs
+	$(TOOLS)/bin/python scripts/collect-licences $(MANYLINUX) $@
+
+# The target is a folder, which gets its name only once its wheel is whole.
+build_wheel = rm -rf $@ $@.part && $2 $(TOOLS)/bin/uv build --wheel \
+  --python $| --out-dir $@.part $1
+
+build/wheel-default: $(PRODUCT) | $(CACHE)/python-default/bin/python
+	$(call build_wheel)
+	mv $@.part $@
+
+SANITIZE_asan := address,undefined
+SANITIZE_tsan := thread
+.SECONDEXPANSION:
+build/sanitized-%: $(PRODUCT) | $(CACHE)/python-$$(call python_of,$$*)/bin/python
+	$(call build_wheel,-Ccmake.build-type=None -Cinstall.strip=false \
+	  -Ccmake.define.KERNLAUNCH_SANITIZE=$(SANITIZE_$(lastword $(subst -, ,$*))))
+	mv $@.part $@
+
+build/wheel-%: $(PRODUCT) $(MANYLINUX)/licences | $(CACHE)/python-%/bin/python
+	$(call build_wheel,-Ccmake.define.LLVM_CONFIG=$(MANYLINUX)/bin/llvm-config \
+	  -Ccmake.define.KERNLAUNCH_LICENCES=$(MANYLINUX)/licences, \
+	  CXX=$(MANYLINUX)/bin/x86_64-conda-linux-gnu-g++ CMAKE_PREFIX_PATH=$(MANYLINUX))
+	$(TOOLS)/bin/auditwheel repair --plat manylinux_2_28_x86_64 --only-plat -w $@.part $@.part/*.whl
+	rm $@.part/*-linux_x86_64.whl
+	$(TOOLS)/bin/python scripts/check-wheels $@.part/*.whl
+	mv $@.part $@
+
+wheel_of = build/$(if $(SANITIZE_$(call purpose_of,$1)),sanitized-$(call python_of,$1)-$(call purpose_of,$1),wheel-$(call python_of,$1))
 extra_of = $(if $(filter %-demo,$1),,[compile$(if $(filter %-2.10.0,$1),-cu12)])
 packages_of = $(if $(filter %-demo,$1),'triton==3.9.*',torch==$(call torch_of,$1) numpy pytest) \
-  $(if $(filter %-peers,$1),apache-tvm-ffi cuda-core cupy-cuda13x)
+  $(PACKAGES_$(call purpose_of,$1))
+PACKAGES_peers := apache-tvm-ffi cuda-core cupy-cuda13x
+PACKAGES_libraries := fla-core==0.6.2 liger-kernel==0.8.7
 
 # Phony in effect: another checkout may have put its own wheel into the shared environment.
-.SECONDEXPANSION:
-build/installed-%: build/wheel-$$(call python_of,$$*)
+build/installed-%: $$(call wheel_of,$$*)
 	$(UV) venv --allow-existing --python $(CACHE)/python-$(call python_of,$*)/bin/python $(CACHE)/$*
 	$(UV) pip install --python $(CACHE)/$* --reinstall-package kernlaunch \
 	  $(call packages_of,$*) "$$(echo $</*.whl)$(call extra_of,$*)"

@@ -41,7 +41,7 @@ message(STATUS "Linking LLVM ${llvm_version}")
 add_library(static_llvm INTERFACE)
 separate_arguments(archives)
 target_include_directories(static_llvm SYSTEM INTERFACE ${llvm_includedir})
-target_link_libraries(static_llvm INTERFACE ${archives} static_compression)
+target_link_libraries(static_llvm INTERFACE ${archives} static_compression Threads::Threads)
 # Of what LLVM was built with, the parts that we use refer only to these.
 if(llvm_system-libs MATCHES "-lz( |$)|libz\\.")
   link_archive(static_llvm z zlib1g-dev ${llvm_libdir})
