@@ -69,10 +69,13 @@ test-asan: build/installed-$(NEWEST)-asan test-cpp
 	$(ASAN)/kernlaunch run --dry-run --devices 2 -m pytest -q --capture=sys tests/in_process
 	$(ASAN)/python -m pytest -q -m 'not slow and not measures_memory'
 
-test-tsan: test-tsan-in-$(NEWEST)-tsan test-tsan-in-$(FREE_THREADED)-tsan
-test-tsan-in-%: build/installed-%
-	TSAN_OPTIONS=halt_on_error=1:suppressions=$(CURDIR)/tests/tsan.supp $(call preload,tsan) \
-	  $(call bin_of,$*)/python -m pytest -q -m 'not slow' tests/test_stress.py -k test_threads
+# Without a GIL, the calls that CPython makes into libc have no order that it can see either.
+TSAN_$(NEWEST) := suppressions=$(CURDIR)/tests/tsan/gil.supp
+TSAN_$(FREE_THREADED) := suppressions=$(CURDIR)/tests/tsan/free-threaded.supp:ignore_interceptors_accesses=1
+test-tsan: test-tsan-in-$(NEWEST) test-tsan-in-$(FREE_THREADED)
+test-tsan-in-%: build/installed-%-tsan
+	TSAN_OPTIONS=halt_on_error=1:$(TSAN_$*) $(call preload,tsan) \
+	  $(call bin_of,$*-tsan)/python -m pytest -q -m 'not slow' tests/test_stress.py -k test_threads
 
 test-cpp: configure
 	$(TOOLS)/bin/cmake --build build/cpp --target core_tests core_bench

@@ -28,9 +28,6 @@ add_library(dryrun SHARED
   tensor_map.cpp trace.cpp unmodelled.cpp $<TARGET_OBJECTS:dryrun_cuda12>)
 target_include_directories(dryrun SYSTEM PRIVATE
   ${CUDA_INCLUDE} ${CUDA_CRT_INCLUDE} ${CMAKE_CURRENT_BINARY_DIR})
-# ThreadSanitizer keeps the usual range for itself.
-target_compile_definitions(dryrun PRIVATE
-  KERNLAUNCH_FIRST_ADDRESS=$<IF:$<STREQUAL:${KERNLAUNCH_SANITIZE},thread>,0x1000000000,0x200000000000>)
 target_link_libraries(dryrun PRIVATE static_compression ${CMAKE_DL_LIBS})
 # It is preloaded into programs that may bring a newer C++ library of their own.
 target_link_options(dryrun PRIVATE -static-libstdc++ LINKER:-Bsymbolic

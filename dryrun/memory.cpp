@@ -19,7 +19,11 @@ constexpr std::uint64_t kGranule = std::uint64_t{2} << 20;
 
 struct Memory {
   // Addresses are never reused, so a freed one stays invalid.
-  std::uint64_t next = KERNLAUNCH_FIRST_ADDRESS;
+#ifdef __SANITIZE_THREAD__
+  std::uint64_t next = 0x10'0000'0000;  // It keeps the usual range for itself.
+#else
+  std::uint64_t next = 0x2000'0000'0000;
+#endif
   std::map<std::uint64_t, Allocation> allocations;
 
   std::uint64_t take_addresses(std::size_t size) {

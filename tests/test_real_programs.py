@@ -14,11 +14,18 @@ def assert_native(warm):
         assert "Inductor" in name or counts["fast_path"] == counts["launches"] >= 10, name
 
 
+def run_with_autograds_thread(*arguments, env, **options):
+    """This comes first, since a real compile leaves cycles that hold tensors and so moves others."""
+    for rank in run(*arguments, env={**env, "AUTOGRAD_THREAD": "1"}, **options).reports:
+        assert_native(rank["warm"])
+
+
 @pytest.mark.slow
 def test_liger_and_fla_operators():
-    warm = assert_same_as_stock(PROGRAM, "Liger", "FLA", env=UNCACHED).reports[0]["warm"]
-    assert len(warm) >= 25
-    assert_native(warm)
+    run_with_autograds_thread(PROGRAM, "Liger", "FLA", env=UNCACHED)
+    ours = assert_same_as_stock(PROGRAM, "Liger", "FLA", env=UNCACHED)
+    assert len(ours.value) >= 25
+    assert_native(ours.reports[0]["warm"])
 
 
 def test_compile_custom_operators_capture_and_proton():
@@ -34,6 +41,7 @@ def test_two_ranks_under_torchrun():
     command = "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"
     arguments = *command, "--nproc-per-node=2", PROGRAM, "Liger rms_norm", "FLA gla", "triton_op"
     env = {**UNCACHED, "GLOO_SOCKET_IFNAME": "lo"}
+    run_with_autograds_thread(*arguments, env=env, devices=2)
     stock, ours = (run(*arguments, on=on, env=env, devices=2) for on in (False, True))
     assert (stock.callers, ours.callers) == ({"stock"}, {"kernlaunch"})
     for device in (0, 1):

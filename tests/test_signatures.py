@@ -111,6 +111,15 @@ def test_cubins_of_the_old_and_the_new_abi(tmp_path, arch):
     assert params[1].offset == {"sm_90": 48, "sm_100": 64, "sm_120": 64}.get(arch, 32)
 
 
+@needs_nvcc
+def test_family_target_in_a_fatbin_serves_its_family(tmp_path):
+    source = tmp_path / "k.cu"
+    source.write_text('extern "C" __global__ void k(int* p, short n) {}')
+    command = [toolchain.NVCC, "-fatbin", "-gencode=arch=compute_100f,code=sm_100f"]
+    image = toolchain.build(command, source, tmp_path / "k.fatbin")
+    assert [param.size for param in signatures(image, arch="sm_103")["k"].params] == [8, 2]
+
+
 def test_tritons_ptx_ir_and_cubin(tmp_path):
     triton = pytest.importorskip("triton")
     from scenarios.kernels import add

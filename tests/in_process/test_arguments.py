@@ -5,6 +5,7 @@ import pytest
 import torch
 import triton
 import triton.language as tl
+from torch._subclasses import FakeTensorMode
 
 from kernlaunch import _native
 from scenarios.arguments import Pair, Subclass, store_floats, store_integers, use_tuples
@@ -131,6 +132,18 @@ def test_subclass_that_intercepts_data_ptr_is_asked(driver):
     for _ in range(2):
         store[(1,)](x.as_subclass(Intercepting), 2.0)
         assert driver.values()[0] == x.data_ptr() + 16
+
+
+def test_empty_tensor_is_null_and_a_fake_ones_error_gets_through(driver):
+    for _ in range(2):
+        store[(1,)](torch.empty(0, device="cuda"), 2.0)
+        assert driver.values()[0] == 0
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        fake = torch.empty(4, device="cuda")
+    torch._C._set_throw_on_mutable_data_ptr(fake)
+    with pytest.raises(RuntimeError, match="Cannot access data pointer"):
+        store[(1,)](fake, 2.0)
+    assert not driver.launches()
 
 
 def test_plain_tensors_are_read_natively_and_others_are_not():

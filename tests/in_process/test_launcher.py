@@ -13,6 +13,7 @@ import pytest
 import torch
 import triton
 
+import kernlaunch
 from kernlaunch import dryrun
 from kernlaunch._triton import stock
 from scenarios.arguments import nothing
@@ -253,6 +254,18 @@ def test_module_is_unloaded_with_its_kernel(driver):
     driver.events("unload")
     kernel.device_caches[0][0].clear()
     assert [event["kernels"] for event in driver.events("unload")] == [["store_three"]]
+
+
+def test_cold_load_error_and_profile_leave_a_capture_whole(driver):
+    kernel, out, graph = triton.jit(store_three), zeros(1), torch.cuda.CUDAGraph()
+    with kernlaunch.profile(quiet=True), torch.cuda.graph(graph):
+        driver.all()
+        kernel[(1,)](out)
+        with pytest.raises(RuntimeError, match="grid y is 70000"):
+            kernel[1, 70000](out)
+        assert [event["event"] for event in driver.all()][-2:] == ["load", "launch"]
+    graph.replay()
+    assert driver.events("graph_launch")[0]["nodes"] >= 1
 
 
 @unloads

@@ -181,6 +181,13 @@ def test_bounds_are_enforced(driver, module, name, grid, options, message):
     assert not driver.launches()
 
 
+def test_last_parameter_gets_no_padding(driver):
+    kernlaunch.load(f"{HEADER}.entry k(.param .u64 p, .param .u16 n) {{ ret; }}")["k"][1, 1](
+        None, 7
+    )
+    assert driver.launches()[-1]["params"] == ["00" * 8, "0700"]
+
+
 def test_launch_options_reach_the_driver(driver, module):
     module["fixed"][4]()
     module["by_clusters"][3]()

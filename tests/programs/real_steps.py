@@ -37,6 +37,8 @@ def meet():
 if "RANK" in os.environ:
     distributed.init_process_group("gloo")
     torch.cuda.set_device(distributed.get_rank())
+# Autograd's thread lets go of tensors in its own time, which moves those that come later.
+torch.autograd.set_multithreading_enabled("AUTOGRAD_THREAD" in os.environ)
 gc.disable()  # A collection at another moment would give tensors other addresses.
 warm = {}
 for name, make in (OPERATORS | HOSTS).items():
