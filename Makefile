@@ -92,10 +92,11 @@ fuzz: $(TOOLS)/ready test-packages
 	cd build/fuzz && for format in ptx cubin fatbin ll; do \
 	  tests/fuzz/readers_fuzzer $(FUZZ) -timeout=10 -verbosity=0 -print_funcs=0 -print_final_stats=1 corpus/$$format || exit; done
 
-bench: test-cpp build/installed-$(BENCH_OLDEST) build/installed-$(PEERS) build/installed-$(FBTRITON)
+bench: test-cpp $(addprefix build/installed-,$(BENCH_OLDEST) $(FREE_THREADED) $(PEERS) $(FBTRITON))
 	build/cpp/bench/core_bench
 	$(CACHE)/$(BENCH_OLDEST)/bin/kernlaunch bench --dry-run --json build/bench-oldest.json
 	$(CACHE)/$(PEERS)/bin/kernlaunch bench --dry-run --json build/bench-newest.json
+	$(call bin_of,$(FREE_THREADED))/kernlaunch bench --dry-run --json build/bench-free-threaded.json
 	$(UV) pip uninstall --python $(CACHE)/$(FBTRITON) triton
 	$(UV) pip install --python $(CACHE)/$(FBTRITON) --no-deps --reinstall fbtriton
 	$(CACHE)/$(PEERS)/bin/python bench/peers.py --save build/peers \

@@ -42,6 +42,11 @@ def test_importing_and_launching_leave_the_gil_off():
     assert len(result.launches) == 1
 
 
+@pytest.mark.skipif(not FREE_THREADED, reason="needs free-threaded CPython")
+def test_warm_launches_take_no_lock_of_an_object_that_threads_share():
+    assert run(PROGRAMS / "locked_out.py").process.stdout == "launched"
+
+
 def assert_flat(result, blocks=200):
     assert result.value["references"] == 0
     assert result.value["blocks"] < blocks

@@ -26,7 +26,7 @@ using Objects = std::span<PyObject* const>;
   X(debug) X(device_caches) X(driver) X(dtype) X(element_strides) X(fn) \
   X(fpsan_homomorphic_casts) X(function) X(get) X(get_current_device) X(get_current_stream) \
   X(grid) X(hash) X(instrumentation_mode) X(keys) X(knobs) X(kwargs) X(launch_enter_hook) \
-  X(launch_exit_hook) X(launch_metadata) X(name) X(nan) X(nargs) X(packed_metadata) X(padding) \
+  X(launch_exit_hook) X(launch_metadata) X(module) X(name) X(nan) X(nargs) X(packed_metadata) X(padding) \
   X(pixel_box_lower_corner) X(pixel_box_upper_corner) X(pre_hook) X(pre_run_hooks) \
   X(round_f32_to_tf32) X(run) X(runtime) X(shape) X(stream) X(strides) X(used_global_vals) \
   X(utils) X(value) X(values) X(warmup) X(zero)

@@ -3,6 +3,8 @@
 #include <array>
 #include <utility>
 
+#include "bindings/native/scatter.h"
+
 namespace kernlaunch {
 namespace {
 
@@ -26,7 +28,7 @@ const std::uint64_t* change_count(PyObject* dict) {
 // Dicts share counters by address. A collision costs a second look, never a missed change.
 std::uint64_t& counter_of(PyObject* dict) {
   static std::array<std::uint64_t, 1 << 14> counters{};
-  return counters[(reinterpret_cast<std::uintptr_t>(dict) * 0x9e3779b97f4a7c15) >> 50];
+  return entry_for(counters, dict);
 }
 
 int on_change(PyDict_WatchEvent, PyObject* dict, PyObject*, PyObject*) {

@@ -44,6 +44,9 @@ T& per_thread() {
   return *static_cast<T*>(slot);
 }
 
+// Lets any thread take a reference to the object without a lock.
+inline void share_between_threads(PyObject* object) { PyUnstable_EnableTryIncRef(object); }
+
 // No Python may run while one is held. That also keeps it free across os.fork().
 using Mutex = std::mutex;
 
@@ -77,6 +80,8 @@ template <typename T>
 T& per_thread() {
   return shared_under_gil<T>.value;
 }
+
+inline void share_between_threads(PyObject*) {}
 
 struct Mutex {
   void lock() {}

@@ -51,7 +51,7 @@ def _loading_alone(load: Callable[[Any], None]) -> Callable[[Any], None]:
     """Threads that met a new kernel together would each load it, and all but one would leak."""
 
     def _init_handles(self: Any) -> None:
-        if self.function is None:
+        if self.module is None or self.function is None:
             with lock_for(self):
                 load(self)
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "bindings/native/dispatch/call.h"
+#include "bindings/native/dispatch/shape_cache.h"
 #include "signature/signature.h"
 
 namespace kernlaunch {

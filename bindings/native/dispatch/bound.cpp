@@ -1,13 +1,12 @@
 #include "bindings/native/dispatch/bound.h"
 
-#include <structmember.h>
-
 #include <utility>
 
 #include "bindings/native/dispatch/compiled.h"
 #include "bindings/native/dispatch/jit.h"
 #include "bindings/native/dispatch/subscript.h"
 #include "bindings/native/errors.h"
+#include "bindings/native/python_type.h"
 
 namespace kernlaunch {
 namespace {
@@ -107,7 +106,7 @@ PyObject* subscript_kernel(PyObject* kernel, PyObject* grid) {
 PyObject* subscript_compiled(PyObject* kernel, PyObject* grid) {
   return guarded([&] {
     const Span span;
-    if (get_attr(kernel, names.function).is_none()) get_attr(kernel, names._init_handles)();
+    if (get_attr(kernel, names.module).is_none()) get_attr(kernel, names._init_handles)();
     return own(make_bound(kernel, grid, call_compiled));
   });
 }
@@ -115,22 +114,18 @@ PyObject* subscript_compiled(PyObject* kernel, PyObject* grid) {
 void bind_bound_kernel(nb::module_& module) {
   static PyMethodDef methods[] = {
       {"__copy__", itself, METH_NOARGS, nullptr}, {"__deepcopy__", itself, METH_O, nullptr}, {}};
-  static PyMemberDef members[] = {
-      {"__vectorcalloffset__", T_PYSSIZET, offsetof(Bound, vectorcall), READONLY, nullptr},
-      {"kernel", T_OBJECT, offsetof(Bound, kernel), READONLY, nullptr},
-      {"grid", T_OBJECT, offsetof(Bound, grid), READONLY, nullptr},
-      {}};
-  PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
-                         {Py_tp_traverse, reinterpret_cast<void*>(traverse)},
-                         {Py_tp_dealloc, reinterpret_cast<void*>(destroy)},
-                         {Py_tp_methods, methods},
-                         {Py_tp_members, members},
-                         {}};
-  PyType_Spec spec{"kernlaunch._native.BoundKernel", sizeof(Bound), 0,
-                   Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL |
-                       Py_TPFLAGS_DISALLOW_INSTANTIATION,
-                   slots};
-  const nb::handle type = own(PyType_FromSpec(&spec)).release();
+  static PyMemberDef members[] = {kVectorcallMember,
+                                  {"kernel", T_OBJECT, offsetof(Bound, kernel), READONLY, nullptr},
+                                  {"grid", T_OBJECT, offsetof(Bound, grid), READONLY, nullptr},
+                                  {}};
+  const nb::handle type =
+      make_type("kernlaunch._native.BoundKernel", sizeof(Bound),
+                Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+                {{Py_tp_call, PyVectorcall_Call},
+                 {Py_tp_traverse, traverse},
+                 {Py_tp_dealloc, destroy},
+                 {Py_tp_methods, methods},
+                 {Py_tp_members, members}});
   bound_type = as_type(type);
   module.attr("BoundKernel") = type;
 

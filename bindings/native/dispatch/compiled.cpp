@@ -3,6 +3,7 @@
 #include "bindings/native/dispatch/environment.h"
 #include "bindings/native/dispatch/grid.h"
 #include "bindings/native/dispatch/watched_kernel.h"
+#include "bindings/native/scatter.h"
 #include "bindings/native/values.h"
 
 namespace kernlaunch {
@@ -22,7 +23,7 @@ struct Recent {
 
 Launchable launchable(PyObject* kernel) {
   auto& cache = per_thread<std::array<Recent, 1024>>();
-  Recent& slot = cache[(reinterpret_cast<std::uintptr_t>(kernel) * 0x9e3779b97f4a7c15) >> 54];
+  Recent& slot = entry_for(cache, kernel);
   Launchable target;
   if (!slot.is_for(kernel) || !slot.kernel.claim(target)) [[unlikely]] {
     nb::object reference = own(PyWeakref_NewRef(kernel, nullptr));

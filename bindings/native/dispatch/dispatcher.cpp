@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "bindings/native/errors.h"
+#include "bindings/native/python_type.h"
 
 namespace kernlaunch {
 namespace {
@@ -40,7 +41,7 @@ struct Dispatcher::Holder {
     for (auto& chain : of(self).chains) {
       while (const Dispatcher* first = chain) {
         chain = first->next_;
-        if (Dispatcher*& slot = recent_[slot_of(first->owner())]; slot == first) slot = nullptr;
+        if (Dispatcher*& slot = entry_for(recent_, first->owner()); slot == first) slot = nullptr;
         delete first;
       }
     }
@@ -80,7 +81,7 @@ Dispatcher* Dispatcher::attach(PyObject* owner, Layer layer, Dispatcher* (*creat
     while (!chain.compare_exchange_weak(found->next_, found)) {
     }
   }
-  if constexpr (!kFreeThreaded) recent_[slot_of(owner)] = found;
+  if constexpr (!kFreeThreaded) entry_for(recent_, owner) = found;
   holder.release();
   return found;
 }
@@ -105,15 +106,12 @@ void Dispatcher::note_fallback(Fallback reason) const {
 
 void Dispatcher::bind(nb::module_& module) {
   static PyMethodDef methods[] = {{"__reduce__", reduce_holder, METH_NOARGS, nullptr}, {}};
-  PyType_Slot slots[] = {{Py_tp_traverse, reinterpret_cast<void*>(Holder::traverse)},
-                         {Py_tp_clear, reinterpret_cast<void*>(Holder::clear)},
-                         {Py_tp_dealloc, reinterpret_cast<void*>(Holder::destroy)},
-                         {Py_tp_methods, methods},
-                         {}};
-  PyType_Spec spec{"kernlaunch._native.Dispatcher", sizeof(Holder), 0,
-                   Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION,
-                   slots};
-  const nb::handle type = own(PyType_FromSpec(&spec)).release();
+  const nb::handle type = make_type("kernlaunch._native.Dispatcher", sizeof(Holder),
+                                    Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+                                    {{Py_tp_traverse, Holder::traverse},
+                                     {Py_tp_clear, Holder::clear},
+                                     {Py_tp_dealloc, Holder::destroy},
+                                     {Py_tp_methods, methods}});
   module.attr("Dispatcher") = type;
   holder_type = as_type(type);
 }

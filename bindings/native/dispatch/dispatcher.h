@@ -9,6 +9,7 @@
 #include "bindings/native/dispatch/call.h"
 #include "bindings/native/dispatch/world.h"
 #include "bindings/native/profile.h"
+#include "bindings/native/scatter.h"
 
 namespace kernlaunch {
 
@@ -29,7 +30,7 @@ class Dispatcher {
   // Runs `body` with the dispatcher of `owner`, which stays alive meanwhile.
   template <typename T, typename Body>
   [[gnu::always_inline]] static nb::object with(PyObject* owner, Body body) {
-    Dispatcher* found = kFreeThreaded ? nullptr : recent_[slot_of(owner)];
+    Dispatcher* found = kFreeThreaded ? nullptr : entry_for(recent_, owner);
     if (found && found->owner() == owner && found->layer_ == T::kLayer) [[likely]] {
       found->holder_.inc_ref();
     } else {
@@ -58,12 +59,6 @@ class Dispatcher {
   void note_fallback(Fallback reason) const;
 
  private:
-  static constexpr std::size_t kRecent = 1024;
-
-  static std::size_t slot_of(PyObject* owner) {
-    return (reinterpret_cast<std::uintptr_t>(owner) * 0x9e3779b97f4a7c15) >> 54;
-  }
-
   struct Holder;
 
   // The caller gets a reference to the holder of the result.
@@ -72,7 +67,7 @@ class Dispatcher {
 
   // Saves a dict lookup where there is a GIL. An entry is good because a holder keeps its owner
   // alive.
-  static inline std::array<Dispatcher*, kRecent> recent_{};
+  static inline std::array<Dispatcher*, 1024> recent_{};
 
   nb::handle owner_;
   nb::handle holder_;

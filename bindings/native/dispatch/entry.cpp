@@ -1,12 +1,11 @@
 #include "bindings/native/dispatch/entry.h"
 
-#include <structmember.h>
-
 #include "bindings/native/dispatch/arithmetic.h"
 #include "bindings/native/dispatch/bound.h"
 #include "bindings/native/dispatch/jit.h"
 #include "bindings/native/dispatch/wrappers.h"
 #include "bindings/native/errors.h"
+#include "bindings/native/python_type.h"
 #include "bindings/native/triton/host.h"
 
 namespace kernlaunch {
@@ -70,25 +69,22 @@ PyObject* reduce_method(PyObject* self, PyObject*) {
   return PyObject_GetAttrString(self, "__qualname__");
 }
 
-nb::object make_method_type() {
+nb::handle make_method_type() {
   static PyMethodDef methods[] = {{"__reduce__", reduce_method, METH_NOARGS, nullptr}, {}};
   static PyGetSetDef attributes[] = {
       {"__dict__", PyObject_GenericGetDict, nullptr, nullptr, nullptr}, {}};
   static PyMemberDef members[] = {
-      {"__vectorcalloffset__", T_PYSSIZET, offsetof(Method, vectorcall), READONLY, nullptr},
+      kVectorcallMember,
       {"__dictoffset__", T_PYSSIZET, offsetof(Method, dict), READONLY, nullptr},
       {}};
-  PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
-                         {Py_tp_descr_get, reinterpret_cast<void*>(bind_method)},
-                         {Py_tp_methods, methods},
-                         {Py_tp_getset, attributes},
-                         {Py_tp_members, members},
-                         {}};
-  PyType_Spec spec{"kernlaunch._native.Method", sizeof(Method), 0,
-                   Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR |
+  return make_type("kernlaunch._native.Method", sizeof(Method),
+                   Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR |
                        Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
-                   slots};
-  return own(PyType_FromSpec(&spec));
+                   {{Py_tp_call, PyVectorcall_Call},
+                    {Py_tp_descr_get, bind_method},
+                    {Py_tp_methods, methods},
+                    {Py_tp_getset, attributes},
+                    {Py_tp_members, members}});
 }
 
 nb::handle make_method(nb::handle type, vectorcallfunc body) {
@@ -128,7 +124,7 @@ void bind_dispatch(nb::module_& module) {
   Dispatcher::bind(module);
   bind_bound_kernel(module);
   constexpr auto run_heuristics = run<HeuristicsDispatcher, &World::heuristics_run>;
-  const nb::object method_type = make_method_type();
+  const nb::handle method_type = make_method_type();
   world.our_jit_run = make_method(method_type, run<JitDispatcher, &World::jit_run>);
   module.attr("jit_run") = world.our_jit_run;
   module.attr("tuner_run") = make_method(method_type, run<TunerDispatcher, &World::tuner_run>);

@@ -1,6 +1,7 @@
 #include "bindings/native/dispatch/subscript.h"
 
 #include "bindings/native/errors.h"
+#include "bindings/native/scatter.h"
 
 namespace kernlaunch {
 
@@ -11,7 +12,7 @@ nb::object keywords_with_grid(const Call& call) {
   const Objects given = call.names();
   std::uintptr_t hash = 0;
   for (PyObject* name : given) hash = hash * 31 + reinterpret_cast<std::uintptr_t>(name);
-  nb::object& entry = cache[(hash * 0x9e3779b97f4a7c15) >> 56];
+  nb::object& entry = entry_for(cache, hash);
   if (entry && same_objects(items_of(entry.ptr()).subspan(2), given)) {
     return entry;
   }

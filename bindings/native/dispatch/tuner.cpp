@@ -72,7 +72,7 @@ nb::object TunerDispatcher::run(const Call& call) {
 }
 
 // Builds Triton's own key and asks Triton's own cache, so that edits to either need no guard.
-nb::object TunerDispatcher::tuned_config(const Plan& plan, const Call& call) const {
+nb::object TunerDispatcher::tuned_config(const Plan& plan, const Call& call) {
   const nb::object configs = get_attr(owner(), names.configs);
   if (checked(static_cast<int>(PyObject_Size(configs.ptr()))) <= 1) return configs[0];
 
@@ -87,7 +87,18 @@ nb::object TunerDispatcher::tuned_config(const Plan& plan, const Call& call) con
     return checked(PySequence_Contains(cache.ptr(), key.ptr())) ? nb::object(cache[key])
                                                                 : nb::object();
   }
+  if (kFreeThreaded && !(cache.is(shared_cache_) && shared_keys_.holds())) share_keys(cache);
   return lookup(cache, key.ptr());
+}
+
+// CPython takes the dict's lock to compare a key that another thread has made, unless it is shared.
+void TunerDispatcher::share_keys(nb::handle cache) {
+  shared_cache_ = cache;
+  shared_keys_ = {};
+  shared_keys_.watch_dict(cache);
+  shared_keys_.seal();
+  const nb::object keys = own(PyDict_Keys(cache.ptr()));
+  std::ranges::for_each(items_of(keys.ptr()), share_between_threads);
 }
 
 void TunerDispatcher::run_pre_hook(const Plan& plan, const Call& call, nb::handle config,

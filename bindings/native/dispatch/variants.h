@@ -8,6 +8,7 @@
 #include "bindings/native/dispatch/key.h"
 #include "bindings/native/dispatch/named_arguments.h"
 #include "bindings/native/dispatch/watched_kernel.h"
+#include "bindings/native/scatter.h"
 
 namespace kernlaunch {
 
@@ -61,7 +62,7 @@ class VariantTable {
       for (std::size_t at = 0; at < key.size(); at += sizeof hash) {
         Word word = 0;
         std::memcpy(&word, key.data() + at, sizeof word);
-        hash = (std::rotl(hash, 23) ^ word) * 0x9e3779b97f4a7c15;
+        hash = scatter(std::rotl(hash, 23) ^ word);
       }
       return hash >> 32;
     }

@@ -42,11 +42,9 @@ WatchedKernel::WatchedKernel(Snapshot snapshot, const Launchable& target)
       function_(target.function),
       takes_words_(target.takes_words) {
   snapshot_.seal();
-#ifdef Py_GIL_DISABLED
   for (const nb::handle object : {kernel_, launcher_object_}) {
-    if (object) PyUnstable_EnableTryIncRef(object.ptr());
+    if (object) share_between_threads(object.ptr());
   }
-#endif
 }
 
 }  // namespace kernlaunch

@@ -9,6 +9,7 @@
 
 #include "bindings/native/dispatch/dispatcher.h"
 #include "bindings/native/dispatch/named_arguments.h"
+#include "bindings/native/dispatch/shape_cache.h"
 #include "bindings/native/snapshot.h"
 
 namespace kernlaunch {
@@ -119,12 +120,15 @@ class TunerDispatcher final : public WrapperDispatcher {
     std::vector<Choice> choices;
   };
 
-  nb::object tuned_config(const Plan& plan, const Call& call) const;
+  nb::object tuned_config(const Plan& plan, const Call& call);
+  void share_keys(nb::handle cache);
   void run_pre_hook(const Plan& plan, const Call& call, nb::handle config, nb::handle hook) const;
   const Choice& choice_for(Plan& plan, const Call& call, nb::handle config) const;
 
   ShapeCache<Plan> plans_;
   bool has_nargs_ = false;
+  nb::handle shared_cache_;  // whose keys have been shared, while the snapshot holds
+  Snapshot shared_keys_;
 };
 
 }  // namespace kernlaunch

@@ -2,11 +2,11 @@
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
-#include <structmember.h>
 
 #include "bindings/native/counters.h"
 #include "bindings/native/errors.h"
 #include "bindings/native/profile.h"
+#include "bindings/native/python_type.h"
 #include "bindings/native/standalone/arguments.h"
 #include "bindings/native/standalone/bindings.h"
 #include "bindings/native/standalone/host_buffer.h"
@@ -203,18 +203,15 @@ PyObject* subscript(PyObject* self, PyObject* key) {
 }
 
 void bind_launch_type(nb::module_& module) {
-  static PyMemberDef members[] = {
-      {"__vectorcalloffset__", T_PYSSIZET, sizeof(PyObject), READONLY, nullptr}, {}};
-  PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
-                         {Py_tp_traverse, reinterpret_cast<void*>(traverse_launch)},
-                         {Py_tp_dealloc, reinterpret_cast<void*>(destroy_launch)},
-                         {Py_tp_members, members},
-                         {}};
-  PyType_Spec spec{"kernlaunch._native.Launch", sizeof(LaunchObject), 0,
-                   Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL |
-                       Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
-                   slots};
-  const nb::handle type = own(PyType_FromSpec(&spec)).release();
+  static PyMemberDef members[] = {kVectorcallMember, {}};
+  const nb::handle type =
+      make_type("kernlaunch._native.Launch", sizeof(LaunchObject),
+                Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_IMMUTABLETYPE |
+                    Py_TPFLAGS_DISALLOW_INSTANTIATION,
+                {{Py_tp_call, PyVectorcall_Call},
+                 {Py_tp_traverse, traverse_launch},
+                 {Py_tp_dealloc, destroy_launch},
+                 {Py_tp_members, members}});
   launch_type = as_type(type);
   module.attr("Launch") = type;
 }

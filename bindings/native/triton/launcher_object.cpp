@@ -1,10 +1,9 @@
 #include "bindings/native/triton/launcher_object.h"
 
-#include <structmember.h>
-
 #include <forward_list>
 
 #include "bindings/native/errors.h"
+#include "bindings/native/python_type.h"
 
 namespace kernlaunch {
 namespace {
@@ -82,18 +81,14 @@ const TritonLauncher* watch_launcher(Snapshot& snapshot, nb::handle object) {
 
 void bind_launcher(nb::module_& module) {
   static PyMethodDef methods[] = {{"_build", build, METH_O, nullptr}, {}};
-  static PyMemberDef members[] = {
-      {"__vectorcalloffset__", T_PYSSIZET, offsetof(LauncherObject, vectorcall), READONLY, nullptr},
-      {}};
-  PyType_Slot slots[] = {{Py_tp_new, reinterpret_cast<void*>(create)},
-                         {Py_tp_dealloc, reinterpret_cast<void*>(destroy)},
-                         {Py_tp_call, reinterpret_cast<void*>(call)},
-                         {Py_tp_methods, methods},
-                         {Py_tp_members, members},
-                         {}};
-  PyType_Spec spec{"kernlaunch._native.Launcher", sizeof(LauncherObject), 0,
-                   Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_VECTORCALL, slots};
-  module.attr("Launcher") = own(PyType_FromSpec(&spec));
+  static PyMemberDef members[] = {kVectorcallMember, {}};
+  module.attr("Launcher") = make_type("kernlaunch._native.Launcher", sizeof(LauncherObject),
+                                      Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_VECTORCALL,
+                                      {{Py_tp_new, create},
+                                       {Py_tp_dealloc, destroy},
+                                       {Py_tp_call, call},
+                                       {Py_tp_methods, methods},
+                                       {Py_tp_members, members}});
 }
 
 }  // namespace kernlaunch

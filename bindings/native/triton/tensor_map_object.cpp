@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "bindings/native/errors.h"
+#include "bindings/native/python_type.h"
 #include "bindings/native/triton/descriptor.h"
 #include "bindings/native/triton/host.h"
 
@@ -81,13 +82,10 @@ const CUtensorMap& read_tensor_map(PyObject* object) {
 
 void bind_tensor_maps(nb::module_& module) {
   static PyMethodDef methods[] = {{"tma_desc_cpu_ptr", map_address, METH_NOARGS, nullptr}, {}};
-  PyType_Slot slots[] = {{Py_tp_alloc, reinterpret_cast<void*>(allocate)},
-                         {Py_tp_free, reinterpret_cast<void*>(std::free)},
-                         {Py_tp_methods, methods},
-                         {}};
-  PyType_Spec spec{kTypeName, sizeof(TensorMapObject), 0, Py_TPFLAGS_DEFAULT, slots};
-  const nb::handle type = own(PyType_FromSpec(&spec)).release();
-  tensor_map_type = reinterpret_cast<PyTypeObject*>(type.ptr());
+  const nb::handle type =
+      make_type(kTypeName, sizeof(TensorMapObject), 0,
+                {{Py_tp_alloc, allocate}, {Py_tp_free, std::free}, {Py_tp_methods, methods}});
+  tensor_map_type = as_type(type);
   module.attr("TensorMap") = type;
   module.def("fill_tiled", fill_tiled);
   module.def("fill_im2col", fill_im2col);

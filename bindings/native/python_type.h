@@ -1,0 +1,33 @@
+// Types made with CPython's own API, for objects whose calls are too hot for nanobind.
+#pragma once
+
+#include <Python.h>
+#include <structmember.h>
+
+#include <initializer_list>
+#include <vector>
+
+#include "bindings/native/python.h"
+
+namespace kernlaunch {
+
+struct Slot : PyType_Slot {
+  template <typename T>
+  Slot(int id, T* value) : PyType_Slot{id, reinterpret_cast<void*>(value)} {}
+};
+
+// The type is never released.
+inline nb::handle make_type(const char* name, std::size_t size, unsigned flags,
+                            std::initializer_list<Slot> given) {
+  std::vector<PyType_Slot> slots(given.begin(), given.end());
+  slots.emplace_back();
+  PyType_Spec spec{name, static_cast<int>(size), 0,
+                   static_cast<unsigned>(Py_TPFLAGS_DEFAULT | flags), slots.data()};
+  return own(PyType_FromSpec(&spec)).release();
+}
+
+// Each callable object of ours starts with the function that is its body.
+inline constexpr PyMemberDef kVectorcallMember{"__vectorcalloffset__", T_PYSSIZET, sizeof(PyObject),
+                                               READONLY, nullptr};
+
+}  // namespace kernlaunch
