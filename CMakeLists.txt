@@ -21,7 +21,6 @@ add_compile_options(-Wall -Wextra -fno-plt
   "$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-dangling-reference>")
 include_directories(${PROJECT_SOURCE_DIR})
 find_package(Threads REQUIRED)
-link_libraries(Threads::Threads)
 
 include(cmake/StaticLlvm.cmake)
 if(KERNLAUNCH_FUZZ)

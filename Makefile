@@ -5,6 +5,9 @@ CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/kernlaunch
 TOOLS := $(CACHE)/tools
 UV := $(TOOLS)/bin/uv --quiet
 export PATH := $(PATH):$(TOOLS)/bin
+# The tests start hundreds of interpreters, and each would otherwise compile torch afresh.
+unexport PYTHONDONTWRITEBYTECODE
+export PYTHONPYCACHEPREFIX := $(CACHE)/bytecode
 
 PYTHONS := 3.11 3.12 3.13 3.14 3.14t
 
@@ -57,10 +60,13 @@ test-slow: $(addprefix test-slow-in-,$(LIBRARIES))
 test-slow-in-%: build/installed-%
 	TEST_TRITON_CACHE=$(CACHE)/triton $(call bin_of,$*)/python -m pytest -q -m slow
 
-# Python is not built with a sanitizer, so the sanitizer is preloaded, and looks for no leaks.
+# Python is not built with a sanitizer, so the sanitizer is preloaded, and looks for no leaks. Its
+# dlopen() forgets where NVRTC keeps its other half.
 preload = LD_PRELOAD="$$(c++ -print-file-name=lib$1.so) $$(c++ -print-file-name=libstdc++.so)"
-ASAN = $(call preload,asan) ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0:allocator_may_return_null=1 \
-  PYTHONMALLOC=malloc $(CACHE)/$(NEWEST)-asan/bin
+ASAN = $(call preload,asan) PYTHONMALLOC=malloc \
+  ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0:allocator_may_return_null=1 \
+  LD_LIBRARY_PATH=$$(echo $(CACHE)/$(NEWEST)-asan/lib/*3.??/site-packages/nvidia/cu13/lib) \
+  $(CACHE)/$(NEWEST)-asan/bin
 test-asan: build/installed-$(NEWEST)-asan test-cpp
 	$(TOOLS)/bin/cmake -S . -B build/asan -G Ninja -DKERNLAUNCH_TESTS=ON -DCMAKE_BUILD_TYPE=None \
 	  -DKERNLAUNCH_SANITIZE=$(SANITIZE_asan) -DPython_EXECUTABLE=$(TOOLS)/bin/python --log-level=WARNING

@@ -28,7 +28,7 @@ add_library(dryrun SHARED
   tensor_map.cpp trace.cpp unmodelled.cpp $<TARGET_OBJECTS:dryrun_cuda12>)
 target_include_directories(dryrun SYSTEM PRIVATE
   ${CUDA_INCLUDE} ${CUDA_CRT_INCLUDE} ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(dryrun PRIVATE static_compression ${CMAKE_DL_LIBS})
+target_link_libraries(dryrun PRIVATE static_compression Threads::Threads ${CMAKE_DL_LIBS})
 # It is preloaded into programs that may bring a newer C++ library of their own.
 target_link_options(dryrun PRIVATE -static-libstdc++ LINKER:-Bsymbolic
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

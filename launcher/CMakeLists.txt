@@ -2,7 +2,7 @@ add_library(launcher STATIC
   device.cpp driver.cpp error.cpp kernel.cpp lifetime.cpp memory.cpp module.cpp plan.cpp
   tensor_map.cpp)
 target_include_directories(launcher SYSTEM PUBLIC ${CUDA_INCLUDE})
-target_link_libraries(launcher PUBLIC signature ${CMAKE_DL_LIBS})
+target_link_libraries(launcher PUBLIC signature Threads::Threads ${CMAKE_DL_LIBS})
 
 add_library(kernlaunch SHARED c_api.cpp)
 target_link_libraries(kernlaunch PRIVATE launcher)
