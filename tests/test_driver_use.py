@@ -1,4 +1,4 @@
-"""What takes a process of its own: finding the driver, blocking in it, peers and ruined contexts."""
+"""Finding the driver, blocking in it, peer access and ruined contexts."""
 
 import os
 import subprocess

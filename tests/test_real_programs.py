@@ -15,7 +15,7 @@ def assert_native(warm):
 
 
 def run_with_autograds_thread(*arguments, env, **options):
-    """This comes first, since a real compile leaves cycles that hold tensors and so moves others."""
+    """This comes first: a real compile leaves cycles that hold tensors, which moves others."""
     for rank in run(*arguments, env={**env, "AUTOGRAD_THREAD": "1"}, **options).reports:
         assert_native(rank["warm"])
 

@@ -76,7 +76,10 @@ def generate(seed, count):
 
 
 def build(command, source, output):
-    subprocess.run([*command, source, "-o", output], check=True)
+    # nvcc's parts do not survive a preloaded sanitizer.
+    subprocess.run(
+        [*command, source, "-o", output], check=True, env={**os.environ, "LD_PRELOAD": ""}
+    )
     return output
 
 

@@ -1,4 +1,4 @@
-"""Repeats launches, failures and loads, and reports what grew between the first lap and the last."""
+"""Repeats launches, failures and loads, and reports what grew meanwhile."""
 
 import ctypes
 import gc

@@ -1,4 +1,4 @@
-"""Launches in every style until the process ends: in daemon threads, or in this one until Ctrl-C."""
+"""Launches in every style: in daemon threads until exit, or in this one until Ctrl-C."""
 
 import itertools
 import os

@@ -27,8 +27,8 @@ class Environment {
 
   // These describe the last check().
   bool hooks_idle() const { return hooks_idle_; }
-  const nb::object& enter_hook() const { return enter_hook_; }
-  const nb::object& exit_hook() const { return exit_hook_; }
+  nb::object enter_hook() const { return enter_hook_; }
+  nb::object exit_hook() const { return exit_hook_; }
   const nb::object& injected() const { return injected_; }  // options that Triton adds to a call
 
   // Changes whenever the above may have.
