@@ -5,6 +5,7 @@ import gc
 import pickle
 import sys
 import threading
+import time
 import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -254,6 +255,18 @@ def test_module_is_unloaded_with_its_kernel(driver):
     driver.events("unload")
     kernel.device_caches[0][0].clear()
     assert [event["kernels"] for event in driver.events("unload")] == [["store_three"]]
+
+
+def test_threads_that_meet_a_new_kernel_together_load_it_once(driver, monkeypatch):
+    kernel, out = triton.jit(store_three), zeros(1)
+    kernel.warmup(out, grid=(1,))
+    slow = [lambda *_: time.sleep(0.1)]
+    monkeypatch.setattr(triton.knobs.runtime.kernel_load_start_hook, "calls", slow)
+    driver.all()
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(kernel[(1,)], [out] * 4))
+    events = [event["event"] for event in driver.all()]
+    assert (events.count("load"), events.count("launch")) == (1, 4)
 
 
 def test_cold_load_error_and_profile_leave_a_capture_whole(driver):

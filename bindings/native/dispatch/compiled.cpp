@@ -24,8 +24,8 @@ struct Recent {
 Launchable launchable(PyObject* kernel) {
   auto& cache = per_thread<std::array<Recent, 1024>>();
   Recent& slot = entry_for(cache, kernel);
-  Launchable target;
-  if (!slot.is_for(kernel) || !slot.kernel.claim(target)) [[unlikely]] {
+  Launchable target = slot.is_for(kernel) ? slot.kernel.claim() : Launchable{};
+  if (!target.kernel) [[unlikely]] {
     nb::object reference = own(PyWeakref_NewRef(kernel, nullptr));
     Snapshot snapshot;
     target = Launchable::watch(snapshot, kernel);

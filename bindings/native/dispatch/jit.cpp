@@ -54,8 +54,8 @@ nb::object JitDispatcher::dispatch(const Call& call, PyObject* subscript) {
     return fall_back_on_argument(attempt, reader.position());
   }
   if (!variant) return fall_back(Fallback::Argument, call, subscript);
-  Launchable target;
-  if (!variant->kernel.claim(target)) [[unlikely]] {
+  Launchable target = variant->kernel.claim();
+  if (!target.kernel) [[unlikely]] {
     const Fallback reason = resolve(attempt, *variant, target);
     if (reason != Fallback::None) return fall_back(reason, call, subscript);
   }

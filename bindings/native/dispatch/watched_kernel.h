@@ -12,7 +12,7 @@ namespace kernlaunch {
 struct Launchable {
   static Launchable watch(Snapshot& snapshot, nb::handle kernel);
 
-  nb::object kernel;
+  nb::object kernel{};
   nb::object launcher_object{};
   const TritonLauncher* launcher = nullptr;  // null where Triton's Python protocol must be followed
   CUfunction function = nullptr;
@@ -26,15 +26,16 @@ class WatchedKernel {
   // `snapshot` is the one that `target` was read under.
   WatchedKernel(Snapshot snapshot, const Launchable& target);
 
-  // Fills an empty `target`, unless something has changed.
-  bool claim(Launchable& target) const {
-    if (!snapshot_.holds()) return false;
-    Launchable claimed{revive(kernel_), revive(launcher_object_), launcher_, function_,
-                       takes_words_};
-    // Had another thread freed either since the first look, its container would have changed.
-    if (kFreeThreaded && !is_still(claimed)) return false;
-    std::swap(target, claimed);
-    return true;
+  // Its kernel is null if something has changed.
+  [[gnu::always_inline]] Launchable claim() const {
+    if (!snapshot_.holds()) [[unlikely]] {
+      return {};
+    }
+    if constexpr (!kFreeThreaded) return revived();
+    // Had another thread freed either object since the first look, its container would have
+    // changed.
+    Launchable target = revived();
+    return is_still(target) ? std::move(target) : Launchable{};
   }
 
   bool is_still(const Launchable& target) const {
@@ -50,6 +51,10 @@ class WatchedKernel {
 #else
     return nb::borrow(object);
 #endif
+  }
+
+  [[gnu::always_inline]] Launchable revived() const {
+    return {revive(kernel_), revive(launcher_object_), launcher_, function_, takes_words_};
   }
 
   Snapshot snapshot_;
