@@ -64,7 +64,7 @@ test-slow-in-%: build/installed-%
 # dlopen() forgets where NVRTC keeps its other half.
 preload = LD_PRELOAD="$$(c++ -print-file-name=lib$1.so) $$(c++ -print-file-name=libstdc++.so)"
 ASAN = $(call preload,asan) PYTHONMALLOC=malloc \
-  ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0:allocator_may_return_null=1 \
+  ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0:allocator_may_return_null=1:use_sigaltstack=0 \
   LD_LIBRARY_PATH=$$(echo $(CACHE)/$(NEWEST)-asan/lib/*3.??/site-packages/nvidia/cu13/lib) \
   $(CACHE)/$(NEWEST)-asan/bin
 test-asan: build/installed-$(NEWEST)-asan test-cpp

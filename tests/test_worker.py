@@ -84,7 +84,8 @@ def ssh(tmp_path_factory):
 
 
 def connect_over(ssh, **machine):
-    added = [f"{k}={v}" for k, v in dry(**machine).items() if os.environ.get(k) != v]
+    inherited = {k: v for k, v in os.environ.items() if k != "ASAN_OPTIONS"}
+    added = [f"{k}={v}" for k, v in dry(**machine).items() if inherited.get(k) != v]
     remote = shlex.join(["env", *added, sys.executable, "-m", "kernlaunch", "worker"])
     return kernlaunch.connect([*ssh, remote])
 

@@ -283,6 +283,7 @@ def test_cold_load_error_and_profile_leave_a_capture_whole(driver):
 
 @unloads
 def test_module_is_unloaded_by_a_thread_with_no_context(driver):
+    gc.collect()  # The load below then clears up after earlier tests.
     kernel = triton.jit(store_three)
     kernel[(1,)](zeros(1))
     gc.collect()
