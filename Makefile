@@ -160,7 +160,7 @@ $(CACHE)/python-default/bin/python: | $(TOOLS)/ready
 conda = command -v micromamba >/dev/null || { echo 'This target needs micromamba.' >&2; exit 1; }; \
   micromamba create --quiet --yes -p $1 -c conda-forge
 
-$(CACHE)/python-%/bin/python:
+$(CACHE)/python-%/bin/python: | $(TOOLS)/ready
 	$(call conda,$(CACHE)/python-$*) $(if $(filter %t,$*),python-freethreading=$(*:t=),python=$*)
 
 # A toolchain for glibc 2.28, less its habit of putting its own folder into what it links.
