@@ -202,7 +202,7 @@ extra_of = $(if $(filter %-demo,$1),,[compile$(if $(filter %-2.10.0,$1),-cu12)])
 packages_of = $(if $(filter %-demo,$1),'triton==3.9.*',torch==$(call torch_of,$1) numpy pytest) \
   $(PACKAGES_$(call purpose_of,$1))
 PACKAGES_peers := apache-tvm-ffi cuda-core cupy-cuda13x
-PACKAGES_libraries := fla-core==0.6.2 liger-kernel==0.8.7
+PACKAGES_libraries := fla-core==0.6.2 greenlet liger-kernel==0.8.7
 
 # Phony in effect: another checkout may have put its own wheel into the shared environment.
 build/installed-%: $$(call wheel_of,$$*)

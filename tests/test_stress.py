@@ -157,3 +157,14 @@ def test_child_forked_after_cuda_started_gets_an_error_and_exits():
     result = run(PROGRAMS / "children.py", "fork", "late")
     assert all("CUDA" in outcome for outcome in result.value["children"])
     assert len(result.launches) == 6  # The parent's, before and after.
+
+
+def test_child_forked_while_other_threads_are_inside_callbacks_is_unharmed():
+    assert run(PROGRAMS / "vanishing_stacks.py", "fork").value == 0
+
+
+@pytest.mark.slow
+def test_callbacks_may_switch_greenlets():
+    result = run(PROGRAMS / "vanishing_stacks.py", "greenlets")
+    assert result.value == [True] * 3
+    assert len(result.launches) == 7 + 6  # Warming up, and then among the greenlets.

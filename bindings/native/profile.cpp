@@ -30,7 +30,7 @@ std::uint64_t ticks() {
 }
 
 struct Thread {
-  Span* span = nullptr;
+  Tally tally{};
   std::uint32_t id = 0;
 };
 thread_local Thread thread;
@@ -124,31 +124,30 @@ nb::tuple read_file(const std::string& path) {
 }  // namespace
 
 void Span::begin() {
-  Thread& self = thread;
-  if (self.span) return;
-  self.span = this;
+  Tally& tally = thread.tally;
+  if (tally.open) return;
   open_ = true;
-  cold_ = false;
-  kernel_ = nullptr;
-  launches_ = callback_ticks_ = driver_ticks_ = 0;
-  start_ = ticks();
+  tally = {};
+  tally.open = true;
+  tally.start = ticks();
 }
 
 void Span::end() {
-  const std::uint64_t total = std::max(ticks(), start_) - start_;
   Thread& self = thread;
-  self.span = nullptr;
+  Tally& tally = self.tally;
+  const std::uint64_t total = std::max(ticks(), tally.start) - tally.start;
+  if (!std::exchange(tally.open, false) || !tally.kernel) return;
   const std::lock_guard lock(file_mutex);
-  ProfileFile::Kernel* record = kernel_ ? record_of(*kernel_) : nullptr;
+  ProfileFile::Kernel* record = record_of(*tally.kernel);
   if (!record) return;
-  if (cold_) {
+  if (tally.cold) {
     ++record->cold_calls;
     record->cold_total += total;
   } else {
-    record->launches += launches_;
+    record->launches += tally.launches;
     record->total += total;
-    record->callbacks += callback_ticks_;
-    record->driver += driver_ticks_;
+    record->callbacks += tally.callback_ticks;
+    record->driver += tally.driver_ticks;
     ++record->histogram[ProfileFile::bucket_of(total)];
   }
   if (!self.id) self.id = PyThread_get_thread_native_id();
@@ -156,51 +155,51 @@ void Span::end() {
     return std::min<std::uint64_t>(value, ~0U);
   };
   file->events[file->event_count % ProfileFile::kEvents] = {
-      start_,
+      tally.start,
       total,
-      narrow(callback_ticks_),
-      narrow(driver_ticks_),
+      narrow(tally.callback_ticks),
+      narrow(tally.driver_ticks),
       self.id,
-      static_cast<std::uint16_t>(kernel_->profile_slot),
-      cold_};
+      static_cast<std::uint16_t>(tally.kernel->profile_slot),
+      tally.cold};
   ++file->event_count;
 }
 
 void Span::mark_cold(Counters* kernel) {
-  Span* span = profiling() ? thread.span : nullptr;
-  if (!span) return;
-  span->cold_ = true;
-  if (!span->kernel_) span->kernel_ = kernel;
+  if (!profiling()) return;
+  Tally& tally = thread.tally;
+  tally.cold = true;
+  if (!tally.kernel) tally.kernel = kernel;
 }
 
 nb::object Span::time_call(const std::string& kernel, nb::handle function, const nb::args& args,
                            const nb::kwargs& keywords) {
   Counters& counters = counters_for(kernel);
-  Span span;
-  span.kernel_ = &counters;
-  span.launches_ = 1;
+  const Span span;
+  if (span.open_) {
+    thread.tally.kernel = &counters;
+    thread.tally.launches = 1;
+  }
   return own(PyObject_Call(function.ptr(), args.ptr(), keywords.ptr()));
 }
 
 void Span::Callback::begin() {
-  span_ = std::exchange(thread.span, nullptr);
-  if (span_) span_->callback_ticks_ -= ticks();
+  outer_.emplace(std::exchange(thread.tally, {})).callback_ticks -= ticks();
 }
 
-void Span::Callback::end() {
-  span_->callback_ticks_ += ticks();
-  thread.span = span_;
+void Span::Callback::end(const Tally& outer) {
+  Tally& tally = thread.tally = outer;
+  tally.callback_ticks += ticks();
 }
 
 void Span::Driver::begin(Counters& kernel) {
-  span_ = thread.span;
-  if (!span_) return;
-  if (!span_->kernel_) span_->kernel_ = &kernel;
-  ++span_->launches_;
-  span_->driver_ticks_ -= ticks();
+  tally_ = &thread.tally;
+  if (!tally_->kernel) tally_->kernel = &kernel;
+  ++tally_->launches;
+  tally_->driver_ticks -= ticks();
 }
 
-void Span::Driver::end() { span_->driver_ticks_ += ticks(); }
+void Span::Driver::end() { tally_->driver_ticks += ticks(); }
 
 void profile_fallback(Counters& kernel, Fallback reason) {
   if (!profiling()) return;

@@ -4,14 +4,27 @@
 
 #include <atomic>
 #include <cstdint>
+#include <optional>
 
 #include "bindings/native/counters.h"
 
 namespace kernlaunch {
 
-// Atomic because the driver is timed without the GIL, which touches only the thread's own span.
+// Atomic because the driver is timed without the GIL, which touches only the thread's own tally.
 inline std::atomic<bool> profiling_flag{false};
 inline bool profiling() { return profiling_flag.load(std::memory_order_relaxed); }
+
+// What a thread has counted of its current call. The thread keeps it, and not the call's stack,
+// which a greenlet may reuse while Python runs.
+struct Tally {
+  bool open;
+  bool cold;
+  Counters* kernel;
+  std::uint64_t launches;
+  std::uint64_t start;
+  std::uint64_t callback_ticks;
+  std::uint64_t driver_ticks;
+};
 
 // One call of a kernel, from its outermost layer. The layers inside it add to it.
 class Span {
@@ -43,16 +56,9 @@ class Span {
 
  private:
   [[gnu::noinline]] void begin();
-  [[gnu::noinline]] void end();
+  [[gnu::noinline]] static void end();
 
   bool open_ = false;
-  // The rest is set by begin().
-  bool cold_;
-  Counters* kernel_;
-  std::uint64_t launches_;
-  std::uint64_t start_;
-  std::uint64_t callback_ticks_;
-  std::uint64_t driver_ticks_;
 };
 
 class Span::Callback {
@@ -65,16 +71,16 @@ class Span::Callback {
   Callback(const Callback&) = delete;
   Callback& operator=(const Callback&) = delete;
   ~Callback() {
-    if (span_) [[unlikely]] {
-      end();
+    if (outer_) [[unlikely]] {
+      end(*outer_);
     }
   }
 
  private:
   [[gnu::noinline]] void begin();
-  [[gnu::noinline]] void end();
+  [[gnu::noinline]] static void end(const Tally& outer);
 
-  Span* span_ = nullptr;
+  std::optional<Tally> outer_;
 };
 
 class Span::Driver {
@@ -87,7 +93,7 @@ class Span::Driver {
   Driver(const Driver&) = delete;
   Driver& operator=(const Driver&) = delete;
   ~Driver() {
-    if (span_) [[unlikely]] {
+    if (tally_) [[unlikely]] {
       end();
     }
   }
@@ -96,7 +102,7 @@ class Span::Driver {
   [[gnu::noinline]] void begin(Counters& kernel);
   [[gnu::noinline]] void end();
 
-  Span* span_ = nullptr;
+  Tally* tally_ = nullptr;
 };
 
 inline nb::object call_back(nb::handle function, nb::handle argument) {

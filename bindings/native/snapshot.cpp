@@ -1,15 +1,13 @@
 #include "bindings/native/snapshot.h"
 
 #include <array>
+#include <forward_list>
 #include <utility>
 
 #include "bindings/native/scatter.h"
 
 namespace kernlaunch {
 namespace {
-
-// A list through the stacks of the threads that hold them.
-LentDict*& loans() { return per_thread<LentDict*>(); }
 
 // __getattr__ is harmless, as it is asked only about attributes that are missing.
 bool has_plain_attributes(nb::handle type) {
@@ -31,8 +29,22 @@ std::uint64_t& counter_of(PyObject* dict) {
   return entry_for(counters, dict);
 }
 
+// As many as there have been at once.
+std::forward_list<Loan>& loans() { return per_thread<std::forward_list<Loan> >(); }
+
+Loan* loan_of(PyObject* dict) {
+  for (Loan& loan : loans()) {
+    if (loan.dict == dict) return &loan;
+  }
+  return nullptr;
+}
+
 int on_change(PyDict_WatchEvent, PyObject* dict, PyObject*, PyObject*) {
-  if (!LentDict::note_change(dict)) add(counter_of(dict));
+  if (Loan* loan = loan_of(dict)) {
+    ++loan->changes;
+  } else {
+    add(counter_of(dict));
+  }
   return 0;
 }
 
@@ -125,17 +137,17 @@ bool WatchedObject::resolves_to(PyObject* name, nb::handle descriptor) const {
 }
 
 LentDict::LentDict(nb::object dict) : dict_(std::move(dict)), changes_(change_count(dict_.ptr())) {
-  if (changes_) expected_ = count();
 #if PY_VERSION_HEX >= 0x030C0000
-  next_ = std::exchange(loans(), this);
+  loan_ = loan_of(nullptr);
+  if (!loan_) loan_ = &loans().emplace_front();
+  loan_->dict = ptr();
 #endif
+  if (changes_) expected_ = count();
 }
 
 LentDict::~LentDict() {
 #if PY_VERSION_HEX >= 0x030C0000
-  LentDict** link = &loans();
-  while (*link != this) link = &(*link)->next_;
-  *link = next_;
+  loan_->dict = nullptr;
   // A snapshot may be watching one that was kept.
   if (changes_ && !is_kept()) PyDict_Unwatch(watcher, dict_.ptr());
 #endif
@@ -152,13 +164,6 @@ bool LentDict::is_kept() const {
 void LentDict::set(PyObject* key, PyObject* value) {
   checked(PyDict_SetItem(dict_.ptr(), key, value));
   if (changes_) expected_ = count();
-}
-
-bool LentDict::note_change(PyObject* dict) {
-  LentDict* loan = loans();
-  while (loan && loan->ptr() != dict) loan = loan->next_;
-  if (loan) ++loan->own_count_;
-  return loan != nullptr;
 }
 
 }  // namespace kernlaunch

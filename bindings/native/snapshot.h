@@ -69,6 +69,13 @@ class Snapshot {
   std::vector<Expected> words_;
 };
 
+// Changes to a lent dict are counted apart, or they would disturb the snapshots that share its
+// counter. A loan is never on the stack, which a fork or a greenlet may reuse during a callback.
+struct Loan {
+  PyObject* dict = nullptr;  // null while this one is free
+  std::uint64_t changes = 0;
+};
+
 // A dict that is handed to a callback, and can tell afterwards what the callback did with it.
 class LentDict {
  public:
@@ -84,18 +91,13 @@ class LentDict {
   // A change of our own, which does not count.
   void set(PyObject* key, PyObject* value);
 
-  // For the dict watcher. False if `dict` is not on loan.
-  static bool note_change(PyObject* dict);
-
  private:
-  std::uint64_t count() const { return load(*changes_) + own_count_; }
+  std::uint64_t count() const { return load(*changes_) + (loan_ ? loan_->changes : 0); }
 
   nb::object dict_;
   const std::uint64_t* changes_ = nullptr;
-  // Counted apart, or each loan would disturb whichever snapshots share its counter.
-  std::uint64_t own_count_ = 0;
+  Loan* loan_ = nullptr;  // null on 3.11, where each dict has a count of its own
   std::uint64_t expected_ = 0;
-  LentDict* next_ = nullptr;
 };
 
 }  // namespace kernlaunch
