@@ -51,10 +51,11 @@ test: test-cpp fuzz test-in-$(MAIN)
 
 test-all: test $(addprefix test-in-,$(OTHERS)) test-slow test-asan test-tsan
 
+IN_PARALLEL := -n auto --maxprocesses 4 --dist worksteal
 export TEST_CMAKE_PREFIX = $(CURDIR)/build/prefix
 test-in-%: build/installed-% test-cpp
 	$(call bin_of,$*)/kernlaunch run --dry-run --devices 2 -m pytest -q tests/in_process
-	$(call bin_of,$*)/python -m pytest -q -m 'not slow'
+	$(call bin_of,$*)/python -m pytest -q $(IN_PARALLEL) -m 'not slow'
 
 test-slow: $(addprefix test-slow-in-,$(LIBRARIES))
 test-slow-in-%: build/installed-%
@@ -73,7 +74,7 @@ test-asan: build/installed-$(NEWEST)-asan test-cpp
 	$(TOOLS)/bin/cmake --build build/asan --target core_tests
 	ASAN_OPTIONS=verify_asan_link_order=0 $(TOOLS)/bin/ctest --test-dir build/asan --output-on-failure
 	$(ASAN)/kernlaunch run --dry-run --devices 2 -m pytest -q --capture=sys tests/in_process
-	$(ASAN)/python -m pytest -q -m 'not slow and not measures_memory'
+	$(ASAN)/python -m pytest -q $(IN_PARALLEL) -m 'not slow and not measures_memory'
 
 # Without a GIL, the calls that CPython makes into libc have no order that it can see either.
 TSAN_$(NEWEST) := suppressions=$(CURDIR)/tests/tsan/gil.supp
@@ -199,7 +200,7 @@ build/wheel-%: $(PRODUCT) $(MANYLINUX)/licences | $(CACHE)/python-%/bin/python
 
 wheel_of = build/$(if $(SANITIZE_$(call purpose_of,$1)),sanitized-$(call python_of,$1)-$(call purpose_of,$1),wheel-$(call python_of,$1))
 extra_of = $(if $(filter %-demo,$1),,[compile$(if $(filter %-2.10.0,$1),-cu12)])
-packages_of = $(if $(filter %-demo,$1),'triton==3.9.*',torch==$(call torch_of,$1) numpy pytest) \
+packages_of = $(if $(filter %-demo,$1),'triton==3.9.*',torch==$(call torch_of,$1) numpy pytest-xdist) \
   $(PACKAGES_$(call purpose_of,$1))
 PACKAGES_peers := apache-tvm-ffi cuda-core cupy-cuda13x
 PACKAGES_libraries := fla-core==0.6.2 greenlet liger-kernel==0.8.7
