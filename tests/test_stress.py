@@ -168,3 +168,10 @@ def test_callbacks_may_switch_greenlets():
     result = run(PROGRAMS / "vanishing_stacks.py", "greenlets")
     assert result.value == [True] * 3
     assert len(result.launches) == 7 + 6  # Warming up, and then among the greenlets.
+
+
+def test_patches_are_noticed_on_classes_that_have_run_out_of_version_tags():
+    result = run(PROGRAMS / "worn_out_classes.py")
+    assert result.value["seen"] == ["store", "add"] * 3
+    patched = struct.pack("<Q", result.value["address"]).hex()
+    assert [launch["params"][0] == patched for launch in result.launches] == [0] * 19 + [1] * 9
