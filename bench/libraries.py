@@ -34,10 +34,6 @@ def _cases() -> dict[str, Any]:
     return OPERATORS | HOSTS
 
 
-def names() -> list[str]:
-    return list(_cases())
-
-
 def _own_python(step: Callable[[], object]) -> list[Calls]:
     """Run a step, and return the calls that each launch made into the library's own code."""
     import triton
@@ -126,33 +122,41 @@ def _warm(name: str) -> tuple[Callable[[], object], list[Calls]]:
 def measure(name: str) -> tuple[float, float]:
     step, own = _warm(name)
     with dryrun.instant() if dryrun.is_loaded() else nullcontext():
-        return _seconds(step), _stubbed_seconds(step, own)
+        whole, before = _seconds(step), _launches()
+        stubbed = _stubbed_seconds(step, own)
+    assert "Inductor" in name or _launches() == before, "a launch got past the stub"
+    return whole, stubbed
+
+
+_side = partial(ProcessPoolExecutor, 1, get_context("spawn"))
+
+
+def _rounds(name: str) -> list[list[float]]:
+    """Each row has new processes. After 1,000 patches of a class, CPython 3.13 misses some."""
+    with _side(kernlaunch.uninstall) as stock, _side(kernlaunch.install) as ours:
+        return [
+            [time for pool in (stock, ours) for time in pool.submit(measure, name).result()]
+            for _ in range(ROUNDS)
+        ]
 
 
 def main() -> None:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     os.environ.setdefault("TRITON_DEFAULT_FP_FUSION", "1")
-    side = partial(ProcessPoolExecutor, 1, get_context("spawn"))
     print("| Operator | Stock | kernlaunch | Stubbed | Faster | Dispatch removed |")
     print("|---|--:|--:|--:|--:|--:|")
     dispatches, lefts = [], []
-    with side(kernlaunch.uninstall) as stock, side(kernlaunch.install) as ours:
-        for name in ours.submit(names).result():
-            if sys.argv[1:] and not any(word in name for word in sys.argv[1:]):
-                continue
-            rounds = [
-                [time for pool in (stock, ours) for time in pool.submit(measure, name).result()]
-                for _ in range(ROUNDS)
-            ]
-            before, _, after, floor = (
-                statistics.median(r) * 1e6 for r in zip(*rounds, strict=True)
-            )
-            cells = [name, f"{before:.1f}", f"{after:.1f}", "", f"{before / after:.2f}x", ""]
-            if "Inductor" not in name:  # It launches by itself, so there is nothing to stub out.
-                dispatches.append(statistics.median(r[0] - r[1] for r in rounds))
-                lefts.append(statistics.median(r[2] - r[3] for r in rounds))
-                cells[3], cells[5] = f"{floor:.1f}", f"{1 - lefts[-1] / dispatches[-1]:.0%}"
-            print("|", " | ".join(cells), "|", flush=True)
+    for name in _cases():
+        if sys.argv[1:] and not any(word in name for word in sys.argv[1:]):
+            continue
+        rounds = _rounds(name)
+        before, _, after, floor = (statistics.median(r) * 1e6 for r in zip(*rounds, strict=True))
+        cells = [name, f"{before:.1f}", f"{after:.1f}", "", f"{before / after:.2f}x", ""]
+        if "Inductor" not in name:  # It launches by itself, so there is nothing to stub out.
+            dispatches.append(statistics.median(r[0] - r[1] for r in rounds))
+            lefts.append(statistics.median(r[2] - r[3] for r in rounds))
+            cells[3], cells[5] = f"{floor:.1f}", f"{1 - lefts[-1] / dispatches[-1]:.0%}"
+        print("|", " | ".join(cells), "|", flush=True)
     print(f"| All | | | | | {1 - sum(lefts) / sum(dispatches):.0%} |")
 
 
