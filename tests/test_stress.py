@@ -47,11 +47,12 @@ def test_warm_launches_take_no_lock_of_an_object_that_threads_share():
     assert run(PROGRAMS / "locked_out.py").process.stdout == "launched"
 
 
-def assert_flat(result, blocks=400):
+def assert_flat(result, blocks=400, resident=3 << 20):
     """Each run has more steps than that, and caches that are still filling take up to 250."""
     assert result.value["references"] == 0
     assert result.value["blocks"] < blocks
-    assert result.value["bytes"] < 3 << 20
+    assert result.value["heap"] < 64 << 10
+    assert result.value["resident"] < resident
 
 
 @pytest.mark.measures_memory
@@ -78,8 +79,10 @@ def test_dropped_modules_are_all_unloaded(count):
     assert events["load"] > count
     assert events["load"] - events["unload"] <= 2  # Those that the program still holds.
     assert events["free"] > count
-    # Each CompiledKernel makes a namedtuple class, a few of whose constants are then immortal.
-    assert_flat(result, 400 + 4 * count * FREE_THREADED)
+    # Each CompiledKernel makes a namedtuple class. Without a GIL, a few of its constants are then
+    # immortal, and CPython keeps about 10 MB of the pages that such classes were in.
+    slack = {"blocks": 400 + 4 * count, "resident": 32 << 20} if FREE_THREADED else {}
+    assert_flat(result, **slack)
 
 
 # These release something, and nobody is left to tell.

@@ -76,13 +76,31 @@ def modules(count):
     kernlaunch.synchronize()
 
 
+class HeapUse(ctypes.Structure):
+    """glibc's struct mallinfo2."""
+
+    _fields_ = (
+        ("before", ctypes.c_size_t * 4),
+        ("mapped", ctypes.c_size_t),
+        ("between", ctypes.c_size_t * 2),
+        ("in_use", ctypes.c_size_t),
+        ("after", ctypes.c_size_t * 2),
+    )
+
+
+libc = ctypes.CDLL(None)
+libc.mallinfo2.restype = HeapUse
+
+
 def measure():
     gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)
+    libc.malloc_trim(0)
+    heap = libc.mallinfo2()
     pages = int(Path("/proc/self/statm").read_text().split()[1])
     watched = [x, host, add, guessed, compiled, compiled.run, saxpy, broken, Unreadable]
     return {
-        "bytes": pages * os.sysconf("SC_PAGE_SIZE"),
+        "resident": pages * os.sysconf("SC_PAGE_SIZE"),
+        "heap": heap.mapped + heap.in_use,
         "blocks": sys.getallocatedblocks(),
         "references": sum(map(sys.getrefcount, watched)),
     }
@@ -92,5 +110,10 @@ work, count = globals()[sys.argv[1]], int(sys.argv[2])
 work(min(count, 2000))
 measure()
 before = measure()
-work(count)
-report({name: value - before[name] for name, value in measure().items()})
+work(count // 2)
+halfway = measure()["heap"]
+work(count // 2)
+after = measure()
+growth = {name: value - before[name] for name, value in after.items()}
+# A leak shows in both halves. A table that doubles once, such as CPython's of strings, does not.
+report(growth | {"heap": min(halfway - before["heap"], after["heap"] - halfway)})
