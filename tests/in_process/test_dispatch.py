@@ -97,6 +97,20 @@ def test_tensor_that_a_grid_function_moves_is_read_again(driver, kernel, x):
     assert driver.values()[0] == other.data_ptr()
 
 
+def test_callbacks_get_each_calls_own_sizes_and_flags(kernel, x):
+    seen = []
+
+    def note(arguments):
+        seen.append(arguments["n"])
+        return 8
+
+    guessed = triton.heuristics({"C": note})(kernel)
+    given = [32, 32, 64, 32, True, False, True, 2**20, 2**20 + 16]
+    for n in given:
+        guessed[lambda meta: (note(meta),)](x, n)
+    assert seen[::2] == seen[1::2] == given
+
+
 def test_each_heuristic_gets_a_dict_that_no_other_has_touched(kernel, x):
     kept = []
 

@@ -227,6 +227,22 @@ def test_chains_run_in_tritons_order_with_tritons_metadata(call, monkeypatch):
     assert seen[4:] == seen[:4]
 
 
+@pytest.mark.parametrize("name", ["launch_enter_hook", "launch_exit_hook"])
+@pytest.mark.parametrize("edit", [list.clear, list.pop, lambda calls: calls.insert(0, calls[0])])
+def test_hook_that_edits_its_chain_has_tritons_effect(call, monkeypatch, name, edit):
+    chain = getattr(knobs.runtime, name)
+
+    def order(start):
+        seen = []
+        hooks = [lambda _, i=i: seen.append(i) for i in range(4)]
+        hooks[1] = lambda _: seen.append("edit") or seen.count("edit") > 1 or edit(hooks)
+        monkeypatch.setattr(chain, "calls", hooks)
+        start()
+        return seen
+
+    assert order(lambda: natively(call)) == order(lambda: chain(None))
+
+
 def test_patched_hook_chain_is_called(call, monkeypatch):
     seen = []
     monkeypatch.setattr(knobs.HookChain, "__call__", lambda *args: seen.append(1))

@@ -72,7 +72,7 @@ void JitDispatcher::read_key(const Attempt& attempt, KeyReader& reader) const {
 }
 
 // No user callback has run yet, and from here on there is no falling back.
-nb::object JitDispatcher::launch(const Attempt& attempt, const Variant& variant, Launchable& target,
+nb::object JitDispatcher::launch(const Attempt& attempt, Variant& variant, Launchable& target,
                                  KeyReader& reader) {
   add(counters().fast_path);
   PyObject* grid =
@@ -98,7 +98,7 @@ void JitDispatcher::submit(const Attempt& attempt, const Launchable& target, Key
 
 // For a grid function, an unusual grid, a hook, a patched kernel or verify mode. Python runs here,
 // and may change any argument or guard, so each is read again afterwards.
-nb::object JitDispatcher::launch_after_python(const Attempt& attempt, const Variant& variant,
+nb::object JitDispatcher::launch_after_python(const Attempt& attempt, Variant& variant,
                                               const Launchable& target, PyObject* given_grid,
                                               KeyReader& reader) {
   const Nesting nesting;
@@ -111,7 +111,8 @@ nb::object JitDispatcher::launch_after_python(const Attempt& attempt, const Vari
   nb::object edited;
   const bool is_function = PyCallable_Check(given_grid);
   if (is_function) {
-    const LentDict meta(attempt.table.named.fill(values.data()));
+    if (!variant.named) attempt.table.name_arguments(variant, values);
+    const LentDict meta(variant.named->fill(values.data()));
     grid = call_back(given_grid, meta.ptr());
     if (!meta.unchanged()) {
       edited = own(PyDict_Values(meta.ptr()));

@@ -44,10 +44,10 @@ class JitDispatcher final : public Dispatcher {
 
   nb::object dispatch(const Call& call, PyObject* subscript);
   void read_key(const Attempt& attempt, KeyReader& reader) const;
-  nb::object launch(const Attempt& attempt, const Variant& variant, Launchable& target,
+  nb::object launch(const Attempt& attempt, Variant& variant, Launchable& target,
                     KeyReader& reader);
-  nb::object launch_after_python(const Attempt& attempt, const Variant& variant,
-                                 const Launchable& target, PyObject* grid, KeyReader& reader);
+  nb::object launch_after_python(const Attempt& attempt, Variant& variant, const Launchable& target,
+                                 PyObject* grid, KeyReader& reader);
   static void submit(const Attempt& attempt, const Launchable& target, KeyReader& reader,
                      const Destination& to);
 

@@ -24,7 +24,7 @@ nb::object dtype_text(PyObject* value) {
 TunerDispatcher::Plan::Plan(const Call& call, nb::handle arg_names, nb::handle keys)
     : parameters(arg_names), key_names(keys), named(call, parameters.items()) {
   std::vector<PyObject*> passed_names;
-  for (const auto [name, index] : named.items()) {
+  for (const auto [name, index, preset] : named.items()) {
     if (index_of(parameters.items(), name) < 0) continue;
     passed_names.push_back(name);
     passed.push_back(index);

@@ -6,10 +6,6 @@ namespace {
 // The items of an entry of device_caches.
 enum EntryItem { kKernelCache, kKeyMemo, kTarget, kBackend, kBinder, kEntrySize };
 
-NamedArguments name_in_order(const nb::tuple& names) {
-  return {Call{nullptr, names.size(), nullptr}, items_of(names.ptr())};
-}
-
 }  // namespace
 
 nb::object watch_device_entry(Snapshot& snapshot, nb::handle owner, nb::handle device) {
@@ -23,7 +19,6 @@ nb::object watch_device_entry(Snapshot& snapshot, nb::handle owner, nb::handle d
 
 VariantTable::VariantTable(int device, nb::handle entry, nb::handle description)
     : parameters(description),
-      named(name_in_order(parameters.names)),
       backend(entry[+kBackend]),
       device_(nb::int_(device)),
       binder_(entry[+kBinder]) {}
@@ -51,6 +46,13 @@ Variant VariantTable::ask_binder(const Call& call, nb::handle keywords, nb::hand
 
 Variant& VariantTable::add(std::string_view key, Variant&& variant) {
   return variants_.try_emplace(std::string(key), std::move(variant)).first->second;
+}
+
+void VariantTable::name_arguments(Variant& variant, Objects values) const {
+  const Objects known = items_of(parameters.names.ptr());
+  NamedArguments named({values.data(), known.size(), nullptr}, known);
+  // Making it may have run a finaliser, and let another thread get here first.
+  if (!variant.named) variant.named = std::move(named);
 }
 
 std::optional<Fallback> VariantTable::resolve(Variant& variant, nb::handle owner,

@@ -19,6 +19,7 @@ struct Variant {
   nb::object triton_key;
   nb::object types;
   std::size_t word_count = 0;
+  std::optional<NamedArguments> named;  // what a grid function is given, once there has been one
 };
 
 class VariantTable {
@@ -42,6 +43,7 @@ class VariantTable {
   // Asks Triton's binder for its key. `keywords` are those of the call, with Triton's additions.
   Variant ask_binder(const Call& call, nb::handle keywords, nb::handle owner) const;
   Variant& add(std::string_view key, Variant&& variant);
+  [[gnu::cold, gnu::noinline]] void name_arguments(Variant& variant, Objects values) const;
 
   // Looks the variant up in Triton's cache, and fills `target` if the verdict is None. There is no
   // verdict if Triton has replaced this device's caches, which ends this table's life.
@@ -50,7 +52,6 @@ class VariantTable {
   void traverse(const Visitor& visit) const;
 
   const Parameters parameters;
-  const NamedArguments named;  // what a grid function is given
   const nb::object backend;
   ConstantIds ids;
 

@@ -12,11 +12,11 @@ bool is_chain(nb::handle type) {
   return class_attr(as_type(type), names.__call__).is(host.hook_chain_call);
 }
 
-// Asked before anything is watched, so that a hook in use costs little.
-bool is_empty_chain(nb::handle hook) {
-  if (!is_chain(hook.type())) return false;
-  const nb::object calls = get_attr(hook, names.calls);
-  return PyList_CheckExact(calls.ptr()) && PyList_GET_SIZE(calls.ptr()) == 0;
+// Null unless it is one of Triton's own chains, and keeps them in a list.
+nb::object members_of(nb::handle hook) {
+  if (!is_chain(hook.type())) return {};
+  nb::object calls = get_attr(hook, names.calls);
+  return PyList_CheckExact(calls.ptr()) ? std::move(calls) : nb::object();
 }
 
 }  // namespace
@@ -29,20 +29,27 @@ bool watch_idle_hook(Snapshot& snapshot, nb::handle hook) {
 }
 
 void call_hook(nb::handle hook, nb::handle metadata) {
-  if (!is_chain(hook.type())) {
+  const nb::object calls = members_of(hook);
+  if (!calls) {
     call_back(hook, metadata);
     return;
   }
-  nb::object calls = get_attr(hook, names.calls);
-  if (is_true(get_attr(hook, names.reversed))) {
-    calls = nb::handle(reinterpret_cast<PyObject*>(&PyReversed_Type))(calls);
+  // As a list's own iterators go, since a member may edit the list.
+  const auto size = [&] { return PyList_GET_SIZE(calls.ptr()); };
+  const int step = is_true(get_attr(hook, names.reversed)) ? -1 : 1;
+  for (Py_ssize_t i = step < 0 ? size() - 1 : 0; i >= 0 && i < size(); i += step) {
+    const nb::object call = nb::steal(PySequence_GetItem(calls.ptr(), i));
+    if (!call) return PyErr_Clear();  // Another thread has just shortened it.
+    call_back(call, metadata);
   }
-  for (const nb::handle call : calls) call_back(call, metadata);
 }
 
 bool IdleHook::look_again(PyObject* hook) {
+  // Asked before anything is watched, so that a hook in use costs little.
+  const nb::object calls = members_of(hook);
+  if (!calls || PyList_GET_SIZE(calls.ptr()) != 0) return false;
   Snapshot snapshot;
-  if (!is_empty_chain(hook) || !watch_idle_hook(snapshot, hook)) return false;
+  if (!watch_idle_hook(snapshot, hook)) return false;
   snapshot.seal();
   snapshot_ = std::move(snapshot);
   const nb::object previous = std::exchange(hook_, nb::borrow(hook));
