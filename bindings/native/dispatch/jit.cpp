@@ -111,8 +111,9 @@ nb::object JitDispatcher::launch_after_python(const Attempt& attempt, Variant& v
   nb::object edited;
   const bool is_function = PyCallable_Check(given_grid);
   if (is_function) {
-    if (!variant.named) attempt.table.name_arguments(variant, values);
-    const LentDict meta(variant.named->fill(values.data()));
+    const NamedArguments& named =
+        variant.named ? *variant.named : attempt.table.name_arguments(variant, values);
+    const LentDict meta(named.fill(values.data()));
     grid = call_back(given_grid, meta.ptr());
     if (!meta.unchanged()) {
       edited = own(PyDict_Values(meta.ptr()));

@@ -48,11 +48,11 @@ Variant& VariantTable::add(std::string_view key, Variant&& variant) {
   return variants_.try_emplace(std::string(key), std::move(variant)).first->second;
 }
 
-void VariantTable::name_arguments(Variant& variant, Objects values) const {
+const NamedArguments& VariantTable::name_arguments(Variant& variant, Objects values) const {
   const Objects known = items_of(parameters.names.ptr());
   NamedArguments named({values.data(), known.size(), nullptr}, known);
   // Making it may have run a finaliser, and let another thread get here first.
-  if (!variant.named) variant.named = std::move(named);
+  return variant.named ? *variant.named : variant.named.emplace(std::move(named));
 }
 
 std::optional<Fallback> VariantTable::resolve(Variant& variant, nb::handle owner,

@@ -43,7 +43,8 @@ class VariantTable {
   // Asks Triton's binder for its key. `keywords` are those of the call, with Triton's additions.
   Variant ask_binder(const Call& call, nb::handle keywords, nb::handle owner) const;
   Variant& add(std::string_view key, Variant&& variant);
-  [[gnu::cold, gnu::noinline]] void name_arguments(Variant& variant, Objects values) const;
+  [[gnu::cold, gnu::noinline]] const NamedArguments& name_arguments(Variant& variant,
+                                                                    Objects values) const;
 
   // Looks the variant up in Triton's cache, and fills `target` if the verdict is None. There is no
   // verdict if Triton has replaced this device's caches, which ends this table's life.
