@@ -24,8 +24,9 @@ target_include_directories(dryrun_cuda12 SYSTEM PRIVATE ${CUDA12_INCLUDE} ${CUDA
 
 add_library(dryrun SHARED
   blas.cpp call.cpp cubin.cpp device.cpp device_properties.cpp entry_points.cpp errors.cpp
-  fatbin.cpp graph.cpp launch.cpp library.cpp memory.cpp module.cpp ptx.cpp runtime.cpp runtime_kernels.cpp stream.cpp
-  tensor_map.cpp trace.cpp unmodelled.cpp $<TARGET_OBJECTS:dryrun_cuda12>)
+  fatbin.cpp graph.cpp green_context.cpp launch.cpp library.cpp memory.cpp memory_pool.cpp
+  module.cpp ptx.cpp runtime.cpp runtime_kernels.cpp stream.cpp tensor_map.cpp trace.cpp
+  unmodelled.cpp virtual_memory.cpp $<TARGET_OBJECTS:dryrun_cuda12>)
 target_include_directories(dryrun SYSTEM PRIVATE
   ${CUDA_INCLUDE} ${CUDA_CRT_INCLUDE} ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(dryrun PRIVATE static_compression Threads::Threads ${CMAKE_DL_LIBS})

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
@@ -51,7 +52,27 @@ std::string_view bare_name(std::string_view pretty) {
   return pretty.substr(0, pretty.rfind("_v"));
 }
 
+// The profiler's clock.
+unsigned long long ticks() {
+#ifdef __x86_64__
+  return __builtin_ia32_rdtsc();
+#else
+  return std::chrono::steady_clock::now().time_since_epoch().count();
+#endif
+}
+
+[[gnu::tls_model("initial-exec")]] thread_local unsigned long long own_ticks = 0;
+[[gnu::tls_model("initial-exec")]] thread_local int call_depth = 0;
+
 }  // namespace
+
+OwnTime::OwnTime() {
+  if (call_depth++ == 0) own_ticks -= ticks();
+}
+
+OwnTime::~OwnTime() {
+  if (--call_depth == 0) own_ticks += ticks();
+}
 
 std::recursive_mutex& model_mutex() { return immortal<Lock>().mutex; }
 
@@ -91,6 +112,8 @@ DRYRUN_API int kernlaunchDryRunCancel(const char* function) {
 }
 
 DRYRUN_API void kernlaunchDryRunSetInstant(int on) { instant_mode = on != 0; }
+
+DRYRUN_API unsigned long long kernlaunchDryRunOwnTicks() { return own_ticks; }
 
 DRYRUN_API unsigned long long kernlaunchDryRunLaunches() { return launch_count; }
 

@@ -39,9 +39,20 @@ std::recursive_mutex& model_mutex();
 // Throws the fault that is due for this function, if any.
 void inject_fault(std::string_view pretty_function);
 
+// Adds its lifetime to the thread's time in the stand-in, which the profiler leaves out of a
+// launch's. Only the outermost one counts.
+class OwnTime {
+ public:
+  OwnTime();
+  ~OwnTime();
+  OwnTime(const OwnTime&) = delete;
+  OwnTime& operator=(const OwnTime&) = delete;
+};
+
 // Runs an entry point's body, which fails by throwing Failure.
 template <typename Body>
 CUresult call(Body body, std::source_location where = std::source_location::current()) {
+  const OwnTime timer;
   const std::lock_guard lock(model_mutex());
   try {
     inject_fault(where.function_name());

@@ -30,7 +30,7 @@ thread_local std::vector<Context*> pushed;
 Machine& machine() { return immortal<Machine>(); }
 
 std::size_t& limit(CUlimit which) {
-  auto& limits = current_context().limits;
+  auto& limits = primary(current_context().device).limits;
   if (!limits.contains(which)) must(refuse("context limit " + std::to_string(which)));
   return limits[which];
 }
@@ -54,6 +54,15 @@ int shared_per_multiprocessor() {
 }
 
 }  // namespace
+
+unsigned Context::multiprocessors() const {
+  return green ? share : attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+}
+
+int driver_version() {
+  static const int version = setting("KERNLAUNCH_DRY_RUN_VERSION", 13000);
+  return version;
+}
 
 int device_count() {
   static const int count = std::clamp(setting("KERNLAUNCH_DRY_RUN_DEVICES", 1), 0, kMaxDevices);
@@ -102,8 +111,10 @@ int attribute(CUdevice_attribute which) {
     ATTRIBUTE(CAN_MAP_HOST_MEMORY, 1);
     ATTRIBUTE(INTEGRATED, 0);
     ATTRIBUTE(COMPUTE_MODE, 0);
-    ATTRIBUTE(MEMORY_POOLS_SUPPORTED, 0);
-    ATTRIBUTE(VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 0);
+    ATTRIBUTE(MEMORY_POOLS_SUPPORTED, 1);
+    ATTRIBUTE(VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 1);
+    ATTRIBUTE(GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED, 0);
+    ATTRIBUTE(HANDLE_TYPE_FABRIC_SUPPORTED, 0);
     default:  // NOLINTEND(bugprone-branch-clone)
       throw Failure{refuse("device attribute " + std::to_string(which))};
   }
@@ -125,8 +136,16 @@ Context& primary(int device) {
 Context& current_context() {
   require_started();
   require(current != nullptr, CUDA_ERROR_INVALID_CONTEXT);
+  require(!current->destroyed, CUDA_ERROR_CONTEXT_IS_DESTROYED);
   must(machine().fatal);
   return *current;
+}
+
+Context& live_context(CUcontext handle) {
+  require_started();
+  auto* context = reinterpret_cast<Context*>(handle);
+  require(immortal<LiveContexts>().contains(context), CUDA_ERROR_INVALID_CONTEXT);
+  return *context;
 }
 
 int current_device() { return current ? current->device : -1; }
@@ -148,7 +167,7 @@ DRYRUN_API CUresult cuInit(unsigned flags) {
 }
 
 DRYRUN_API CUresult cuDriverGetVersion(int* version) {
-  return call([&] { out(version) = setting("KERNLAUNCH_DRY_RUN_VERSION", 13000); });
+  return call([&] { out(version) = driver_version(); });
 }
 
 DRYRUN_API CUresult cuDeviceGetCount(int* count) {
@@ -179,8 +198,9 @@ DRYRUN_API CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, C
 
 DRYRUN_API CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   return call([&] {
-    out(context) = reinterpret_cast<CUcontext>(&primary(device));
+    out(context) = primary(device).handle();
     ++primary(device).retained;
+    immortal<LiveContexts>().insert(&primary(device));
   });
 }
 
@@ -202,12 +222,8 @@ DRYRUN_API CUresult cuCtxGetCurrent(CUcontext* context) {
 DRYRUN_API CUresult cuCtxSetCurrent(CUcontext handle) {
   return call([&] {
     require_started();
-    auto* context = reinterpret_cast<Context*>(handle);
-    require(!context || std::ranges::any_of(machine().contexts,
-                                            [&](auto& c) { return &c == context && c.retained; }),
-            CUDA_ERROR_INVALID_CONTEXT);
-    if (!context) return pop_context();
-    current = context;
+    if (!handle) return pop_context();
+    current = &live_context(handle);
   });
 }
 
@@ -235,7 +251,7 @@ DRYRUN_API CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
 
 DRYRUN_API CUresult cuCtxGetDevice_v2(CUdevice* device, CUcontext context) {
   if (!context) return cuCtxGetDevice(device);
-  return call([&] { out(device) = reinterpret_cast<Context*>(context)->device; });
+  return call([&] { out(device) = live_context(context).device; });
 }
 
 DRYRUN_API CUresult cuCtxGetDevice(CUdevice* device) {
@@ -243,6 +259,7 @@ DRYRUN_API CUresult cuCtxGetDevice(CUdevice* device) {
   return call([&] {
     require_started();
     require(current != nullptr, CUDA_ERROR_INVALID_CONTEXT);
+    require(!current->destroyed, CUDA_ERROR_CONTEXT_IS_DESTROYED);
     out(device) = current->device;
   });
 }
@@ -250,7 +267,7 @@ DRYRUN_API CUresult cuCtxGetDevice(CUdevice* device) {
 DRYRUN_API CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
   return call([&] {
     require(peer && flags == 0);
-    require(current_context().peers.insert(reinterpret_cast<Context*>(peer)->device).second,
+    require(primary(current_context().device).peers.insert(live_context(peer).device).second,
             CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED);
   });
 }

@@ -15,6 +15,7 @@ std::uint64_t volume(const Dim3& dims) { return std::uint64_t{dims[0]} * dims[1]
 
 struct Launch {
   const Function& function;
+  std::uint64_t multiprocessors;
   Dim3 grid;
   Dim3 block;
   unsigned shared;
@@ -23,8 +24,9 @@ struct Launch {
   int shared_mode = CU_SHARED_MEMORY_MODE_DEFAULT;
   Record attributes;
 
-  Launch(const CUlaunchConfig* config, CUfunction handle)
+  Launch(const CUlaunchConfig* config, CUfunction handle, const Context& context)
       : function(Functions::get(handle)),
+        multiprocessors(context.multiprocessors()),
         grid{out(config).gridDimX, config->gridDimY, config->gridDimZ},
         block{config->blockDimX, config->blockDimY, config->blockDimZ},
         shared(config->sharedMemBytes) {
@@ -96,8 +98,7 @@ struct Launch {
   }
 
   std::uint64_t resident_blocks() const {
-    return static_cast<std::uint64_t>(attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)) *
-           function.blocks_per_multiprocessor(volume(block), shared);
+    return multiprocessors * function.blocks_per_multiprocessor(volume(block), shared);
   }
 };
 
@@ -107,27 +108,42 @@ std::string library_at(const void* address) {
   return path.substr(path.rfind('/') + 1);
 }
 
-void launch_kernel(const CUlaunchConfig* config, CUfunction handle, void** params, void** extra,
-                   const void* caller) {
-  current_context();
+std::vector<std::string> copy_params(const Function& function, void** params, void** extra) {
   require(!params || !extra);
   if (extra) must(refuse("passing parameters in `extra`"));
-  handle = function_for(handle, stream_device(out(config).hStream));
-  const Launch launch(config, handle);
-  const Function& function = launch.function;
-  require(stream_device(config->hStream) == function.device, CUDA_ERROR_INVALID_HANDLE);
-
   std::vector<std::string> values;
   for (const std::size_t size : function.info.param_sizes) {
     require(params && params[values.size()]);
-    values.push_back(hex(params[values.size()], size));
+    values.emplace_back(static_cast<const char*>(params[values.size()]), size);
   }
+  return values;
+}
+
+KernelCall call_of(const Launch& launch, const CUlaunchConfig& config, CUfunction function,
+                   void** params, void** extra) {
+  return {function,
+          launch.grid,
+          launch.block,
+          launch.shared,
+          {config.attrs, config.attrs + config.numAttrs},
+          copy_params(launch.function, params, extra)};
+}
+
+void launch_kernel(const CUlaunchConfig* config, CUfunction handle, void** params, void** extra,
+                   const void* caller) {
+  current_context();
+  const Context& context = stream_context(out(config).hStream);
+  handle = function_for(handle, context.device);
+  const Launch launch(config, handle, context);
+  const Function& function = launch.function;
+  require(context.device == function.device, CUDA_ERROR_INVALID_HANDLE);
+  const KernelCall kernel = call_of(launch, *config, handle, params, extra);
 
   // The time follows from what the kernel is, so that autotuning picks the same config every run.
   // It is long, so that a benchmark that fills a fixed time makes few launches.
   const std::uint64_t seed = function.info.registers + launch.shared / 512 + volume(launch.block);
   Graph* graph = enqueue(config->hStream, 8 + static_cast<double>(seed % 61) / 16);
-  if (graph) graph->kernels.push_back(handle);
+  if (graph) graph->add(CU_GRAPH_NODE_TYPE_KERNEL).kernel = kernel;
   count_launch();
   Record()
       .text("event", "launch")
@@ -146,11 +162,23 @@ void launch_kernel(const CUlaunchConfig* config, CUfunction handle, void** param
                               .number("cache_config", function.cache_config)
                               .number("large_clusters", function.large_clusters)
                               .number("shared_mode", function.shared_mode))
-      .texts("params", values)
+      .texts("params", kernel.params_in_hex())
       .write();
 }
 
 }  // namespace
+
+std::vector<std::string> KernelCall::params_in_hex() const {
+  std::vector<std::string> values;
+  values.reserve(params.size());
+  for (const std::string& bytes : params) values.push_back(hex(bytes.data(), bytes.size()));
+  return values;
+}
+
+KernelCall check_launch(const CUlaunchConfig& config, CUfunction function, void** params,
+                        void** extra) {
+  return call_of(Launch(&config, function, current_context()), config, function, params, extra);
+}
 
 DRYRUN_API CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function,
                                      void** params, void** extra) {
@@ -171,8 +199,7 @@ DRYRUN_API CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy
 DRYRUN_API CUresult cuOccupancyMaxActiveClusters(int* clusters, CUfunction function,
                                                  const CUlaunchConfig* config) {
   return call([&] {
-    current_context();
-    const Launch launch(config, function);
+    const Launch launch(config, function, current_context());
     require(volume(launch.cluster) > 0, CUDA_ERROR_INVALID_CLUSTER_SIZE);
     out(clusters) = static_cast<int>(launch.resident_blocks() / volume(launch.cluster));
   });

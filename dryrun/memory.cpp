@@ -2,8 +2,10 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstring>
 #include <map>
+#include <span>
 #include <utility>
 
 #include "dryrun/device.h"
@@ -15,70 +17,138 @@ namespace {
 
 using Type = Allocation::Type;
 
-constexpr std::uint64_t kGranule = std::uint64_t{2} << 20;
-
 struct Memory {
-  // Addresses are never reused, so a freed one stays invalid.
 #ifdef __SANITIZE_THREAD__
   std::uint64_t next = 0x10'0000'0000;  // It keeps the usual range for itself.
 #else
   std::uint64_t next = 0x2000'0000'0000;
 #endif
+  std::uint64_t next_low = 0x3'0200'0000;  // where NVIDIA's driver starts its pools
+  bool use_low = false;
   std::map<std::uint64_t, Allocation> allocations;
-
-  std::uint64_t take_addresses(std::size_t size) {
-    return std::exchange(next, next + (size / kGranule + 1) * kGranule);
-  }
+  std::map<std::pair<int, Type>, std::size_t> bytes;  // in use, by device
 };
 
 Memory& memory() { return immortal<Memory>(); }
 
 void* host(std::uint64_t address) { return reinterpret_cast<void*>(address); }
 
-std::size_t bytes_in_use(int device) {
-  std::size_t total = 0;
-  for (const auto& [base, block] : memory().allocations) {
-    if (block.type == Type::Device && block.device == device) total += block.size;
+std::size_t free_bytes(int device) {
+  std::size_t left = kDeviceMemory;
+  for (const Type type : {Type::Device, Type::Pooled, Type::Mapped}) {
+    left -= memory().bytes[{device, type}];
   }
-  return total;
+  return left;
 }
 
 std::uint64_t allocate(Type type, std::size_t size) {
   const int device = current_context().device;
   require(size > 0);
   forbid_during_capture();
-  require(size <= kDeviceMemory - bytes_in_use(device), CUDA_ERROR_OUT_OF_MEMORY);
-  const std::uint64_t base = memory().take_addresses(size);
-  require(
-      mmap(host(base), size, PROT_READ | PROT_WRITE,
-           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0) == host(base),
-      CUDA_ERROR_OUT_OF_MEMORY);
-  memory().allocations[base] = {type, device, base, size, base};
-  return base;
+  require_free_memory(device, size);
+  return add_allocation(type, device, take_addresses(size), size);
 }
 
 void release(Type type, std::uint64_t base, CUresult if_unknown = CUDA_ERROR_INVALID_VALUE) {
   current_context();
   forbid_during_capture();
-  const auto found = memory().allocations.find(base);
-  require(found != memory().allocations.end() && found->second.type == type, if_unknown);
-  if (type != Type::Registered) munmap(host(base), found->second.size);
-  memory().allocations.erase(found);
+  const Allocation* block = find_allocation(base);
+  require(block && block->base == base, if_unknown);
+  if (type == Type::Device && block->type == Type::Pooled) return free_pooled(base);
+  require(block->type == type, if_unknown);
+  remove_allocation(base);
 }
 
 // Memory that we do not know is pageable, and its size is the caller's business.
 void require_in_bounds(std::uint64_t address, std::size_t size) {
   const Allocation* block = find_allocation(address);
-  require(block ? size <= block->base + block->size - address : address != 0);
+  if (!block) return require(address != 0);
+  require(block->type != Type::Mapped || !block->granted.empty());
+  const std::size_t here = block->base + block->size - address;
+  if (size <= here) return;
+  // Only mappings may lie side by side, and be used as one.
+  require(block->type == Type::Mapped && find_allocation(address + here));
+  require_in_bounds(address + here, size - here);
+}
+
+bool is_open_to(const Allocation& block, int device) {
+  switch (block.type) {
+    case Type::Device:
+      return block.device == device || primary(device).peers.contains(block.device);
+    case Type::Pooled:
+      return pool_is_open_to(block.device, device);
+    case Type::Mapped:
+      return block.granted.contains(device);
+    default:
+      return true;
+  }
+}
+
+// Returns whether the work is to be done now.
+bool enqueue_now(CUstream stream, CUgraphNodeType type) {
+  Graph* graph = enqueue(stream);
+  if (graph) graph->add(type);
+  return graph == nullptr;
+}
+
+template <typename Word>
+void fill(CUdeviceptr to, Word value, std::size_t count, CUstream stream) {
+  if (!enqueue_now(stream, CU_GRAPH_NODE_TYPE_MEMSET) || count == 0) return;
+  require(find_allocation(to) && to % sizeof value == 0 && count <= kDeviceMemory);
+  require_in_bounds(to, count * sizeof value);
+  std::fill_n(static_cast<Word*>(host(to)), count, value);
 }
 
 }  // namespace
 
-const Allocation* find_allocation(std::uint64_t address) {
+Allocation* find_allocation(std::uint64_t address) {
   auto after = memory().allocations.upper_bound(address);
   if (after == memory().allocations.begin()) return nullptr;
-  const Allocation& block = (--after)->second;
+  Allocation& block = (--after)->second;
   return address - block.base < block.size ? &block : nullptr;
+}
+
+std::uint64_t take_addresses(std::size_t size) {
+  std::uint64_t& next = memory().use_low ? memory().next_low : memory().next;
+  return std::exchange(next, next + (size / kGranule + 1) * kGranule);
+}
+
+void require_free_memory(int device, std::size_t size) {
+  require(size <= free_bytes(device), CUDA_ERROR_OUT_OF_MEMORY);
+}
+
+std::uint64_t add_allocation(Type type, int device, std::uint64_t base, std::size_t size) {
+  require(
+      mmap(host(base), size, PROT_READ | PROT_WRITE,
+           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0) == host(base),
+      CUDA_ERROR_OUT_OF_MEMORY);
+  memory().allocations[base] = {type, device, base, size, base};
+  memory().bytes[{device, type}] += size;
+  return base;
+}
+
+void remove_allocation(std::uint64_t base) {
+  const Allocation block = std::move(memory().allocations.extract(base).mapped());
+  if (block.type == Type::Registered) return;
+  munmap(host(base), block.size);
+  memory().bytes[{block.device, block.type}] -= block.size;
+}
+
+std::size_t pooled_bytes(int device) { return memory().bytes[{device, Type::Pooled}]; }
+
+void set_access(std::set<int>& granted, const CUmemAccessDesc* access, std::size_t count) {
+  require(access && count > 0);
+  for (const CUmemAccessDesc& item : std::span(access, count)) {
+    require(item.location.type == CU_MEM_LOCATION_TYPE_DEVICE);
+    require_device(item.location.id);
+    granted.erase(item.location.id);
+    if (item.flags != CU_MEM_ACCESS_FLAGS_PROT_NONE) granted.insert(item.location.id);
+  }
+}
+
+DRYRUN_API int kernlaunchDryRunSetLowAddresses(int on) {
+  const std::lock_guard lock(model_mutex());
+  return std::exchange(memory().use_low, on != 0);
 }
 
 DRYRUN_API CUresult cuMemAlloc(CUdeviceptr* address, std::size_t size) {
@@ -96,6 +166,31 @@ DRYRUN_API CUresult cuMemHostAlloc(void** address, std::size_t size, unsigned /*
   return call([&] { out(address) = host(allocate(Type::Pinned, size)); });
 }
 
+DRYRUN_API CUresult cuMemAllocHost(void** address, std::size_t size) {
+  return call([&] { out(address) = host(allocate(Type::Pinned, size)); });
+}
+
+DRYRUN_API CUresult cuMemHostGetDevicePointer(CUdeviceptr* result, void* pointer, unsigned flags) {
+  return call([&] {
+    current_context();
+    const auto address = reinterpret_cast<std::uint64_t>(pointer);
+    const Allocation* block = find_allocation(address);
+    require(block && !block->on_device() && flags == 0);
+    out(result) = block->device_base + (address - block->base);
+  });
+}
+
+DRYRUN_API CUresult cuMemGetAddressRange(CUdeviceptr* base, std::size_t* size,
+                                         CUdeviceptr address) {
+  return call([&] {
+    current_context();
+    const Allocation* block = find_allocation(address);
+    require(block != nullptr, CUDA_ERROR_NOT_FOUND);
+    if (base) *base = block->base;
+    if (size) *size = block->size;
+  });
+}
+
 DRYRUN_API CUresult cuMemFreeHost(void* address) {
   return call([&] { release(Type::Pinned, reinterpret_cast<std::uint64_t>(address)); });
 }
@@ -107,7 +202,7 @@ DRYRUN_API CUresult cuMemHostRegister(void* pointer, std::size_t size, unsigned 
     require(base && size);
     require(!find_allocation(base), CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
     memory().allocations[base] = {Type::Registered, device, base, size,
-                                  memory().take_addresses(size + 4096) + base % 4096};
+                                  take_addresses(size + 4096) + base % 4096};
   });
 }
 
@@ -120,7 +215,7 @@ DRYRUN_API CUresult cuMemHostUnregister(void* pointer) {
 
 DRYRUN_API CUresult cuMemGetInfo(std::size_t* available, std::size_t* total) {
   return call([&] {
-    out(available) = kDeviceMemory - bytes_in_use(current_context().device);
+    out(available) = free_bytes(current_context().device);
     out(total) = kDeviceMemory;
   });
 }
@@ -128,7 +223,7 @@ DRYRUN_API CUresult cuMemGetInfo(std::size_t* available, std::size_t* total) {
 DRYRUN_API CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, std::size_t size,
                                   CUstream stream) {
   return call([&] {
-    if (enqueue(stream) || size == 0) return;
+    if (!enqueue_now(stream, CU_GRAPH_NODE_TYPE_MEMCPY) || size == 0) return;
     require_in_bounds(to, size);
     require_in_bounds(from, size);
     std::memmove(host(to), host(from), size);
@@ -139,14 +234,49 @@ DRYRUN_API CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, std::size_t size)
   return call([&] { must(cuMemcpyAsync(to, from, size, nullptr)); });
 }
 
+DRYRUN_API CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, std::size_t size,
+                                      CUstream stream) {
+  return call([&] { must(cuMemcpyAsync(to, reinterpret_cast<CUdeviceptr>(from), size, stream)); });
+}
+
+DRYRUN_API CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, std::size_t size,
+                                      CUstream stream) {
+  return call([&] { must(cuMemcpyAsync(reinterpret_cast<CUdeviceptr>(to), from, size, stream)); });
+}
+
+DRYRUN_API CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, std::size_t size,
+                                      CUstream stream) {
+  return call([&] { must(cuMemcpyAsync(to, from, size, stream)); });
+}
+
+DRYRUN_API CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, std::size_t size) {
+  return call([&] { must(cuMemcpyHtoDAsync(to, from, size, nullptr)); });
+}
+
+DRYRUN_API CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, std::size_t size) {
+  return call([&] { must(cuMemcpyDtoHAsync(to, from, size, nullptr)); });
+}
+
+DRYRUN_API CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, std::size_t size) {
+  return call([&] { must(cuMemcpyAsync(to, from, size, nullptr)); });
+}
+
 DRYRUN_API CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, std::size_t size,
                                     CUstream stream) {
-  return call([&] {
-    if (enqueue(stream) || size == 0) return;
-    require(find_allocation(to) != nullptr);
-    require_in_bounds(to, size);
-    std::memset(host(to), value, size);
-  });
+  return call([&] { fill(to, value, size, stream); });
+}
+
+DRYRUN_API CUresult cuMemsetD32Async(CUdeviceptr to, unsigned value, std::size_t count,
+                                     CUstream stream) {
+  return call([&] { fill(to, value, count, stream); });
+}
+
+DRYRUN_API CUresult cuMemsetD8(CUdeviceptr to, unsigned char value, std::size_t size) {
+  return call([&] { fill(to, value, size, nullptr); });
+}
+
+DRYRUN_API CUresult cuMemsetD32(CUdeviceptr to, unsigned value, std::size_t count) {
+  return call([&] { fill(to, value, count, nullptr); });
 }
 
 DRYRUN_API CUresult cuPointerGetAttribute(void* result, CUpointer_attribute which,
@@ -159,18 +289,25 @@ DRYRUN_API CUresult cuPointerGetAttribute(void* result, CUpointer_attribute whic
     if (which == CU_POINTER_ATTRIBUTE_DEVICE_POINTER) current_context();
     const Allocation* block = find_allocation(address);
     require(result && block);
-    const bool on_device = block->type == Type::Device;
     switch (which) {
       case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
-        require(!on_device || block->device == current_device() ||
-                current_context().peers.contains(block->device));
+        require(is_open_to(*block, current_device()));
         *static_cast<CUdeviceptr*>(result) = block->device_base + (address - block->base);
         break;
       case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
         *static_cast<int*>(result) = block->device;
         break;
       case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
-        *static_cast<unsigned*>(result) = on_device ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST;
+        *static_cast<unsigned*>(result) =
+            block->on_device() ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST;
+        break;
+      case CU_POINTER_ATTRIBUTE_CONTEXT: {
+        const bool has_none = block->type == Type::Pooled || block->type == Type::Mapped;
+        *static_cast<CUcontext*>(result) = has_none ? nullptr : primary(block->device).handle();
+        break;
+      }
+      case CU_POINTER_ATTRIBUTE_IS_MANAGED:
+        *static_cast<unsigned*>(result) = 0;
         break;
       default:
         must(refuse("pointer attribute " + std::to_string(which)));

@@ -76,11 +76,7 @@ void unload(const Module& module) {
   for (const auto& [name, function] : module) Functions::remove(function);
 }
 
-bool has_shared_modes() {
-  int version = 0;
-  must(cuDriverGetVersion(&version));
-  return version >= 13020;
-}
+bool has_shared_modes() { return driver_version() >= 13020; }
 
 DRYRUN_API CUresult cuModuleLoadData(CUmodule* module, const void* data) {
   return call([&] {

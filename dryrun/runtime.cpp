@@ -118,6 +118,21 @@ FORWARD(cudaMemset, (void* to, int value, size_t size),
         cuMemsetD8Async(address(to), value, size, nullptr))
 FORWARD(cudaMemsetAsync, (void* to, int value, size_t size, cudaStream_t s),
         cuMemsetD8Async(address(to), value, size, s))
+FORWARD(cudaHostGetDevicePointer, (void** result, void* pointer, unsigned flags),
+        cuMemHostGetDevicePointer(reinterpret_cast<CUdeviceptr*>(result), pointer, flags))
+FORWARD(cudaMallocAsync, (void** result, size_t size, cudaStream_t s),
+        cuMemAllocAsync(reinterpret_cast<CUdeviceptr*>(result), size, s))
+FORWARD(cudaFreeAsync, (void* pointer, cudaStream_t s),
+        pointer ? cuMemFreeAsync(address(pointer), s) : CUDA_SUCCESS)
+FORWARD(cudaDeviceGetDefaultMemPool, (cudaMemPool_t * pool, int device),
+        cuDeviceGetDefaultMemPool(pool, device))
+FORWARD(cudaMemPoolTrimTo, (cudaMemPool_t pool, size_t keep), cuMemPoolTrimTo(pool, keep))
+FORWARD(cudaMemPoolGetAttribute, (cudaMemPool_t pool, cudaMemPoolAttr which, void* value),
+        cuMemPoolGetAttribute(pool, static_cast<CUmemPool_attribute>(which), value))
+FORWARD(cudaMemPoolSetAttribute, (cudaMemPool_t pool, cudaMemPoolAttr which, void* value),
+        cuMemPoolSetAttribute(pool, static_cast<CUmemPool_attribute>(which), value))
+FORWARD(cudaMemPoolSetAccess, (cudaMemPool_t pool, const cudaMemAccessDesc* access, size_t count),
+        cuMemPoolSetAccess(pool, reinterpret_cast<const CUmemAccessDesc*>(access), count))
 
 DRYRUN_API cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* result,
                                                 const void* pointer) {
@@ -128,7 +143,7 @@ DRYRUN_API cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* result,
     result->hostPointer = const_cast<void*>(pointer);
     const Allocation* block = find_allocation(address(pointer));
     if (!block) return;
-    const bool on_device = block->type == Allocation::Type::Device;
+    const bool on_device = block->on_device();
     result->type = on_device ? cudaMemoryTypeDevice : cudaMemoryTypeHost;
     result->device = block->device;
     result->devicePointer =
@@ -184,6 +199,8 @@ FORWARD(cudaGraphInstantiateWithFlags,
 FORWARD(cudaGraphLaunch, (cudaGraphExec_t graph, cudaStream_t s), cuGraphLaunch(graph, s))
 FORWARD(cudaGraphDestroy, (cudaGraph_t graph), cuGraphDestroy(graph))
 FORWARD(cudaGraphExecDestroy, (cudaGraphExec_t graph), cuGraphExecDestroy(graph))
+FORWARD(cudaGraphNodeGetType, (cudaGraphNode_t node, cudaGraphNodeType* type),
+        cuGraphNodeGetType(node, reinterpret_cast<CUgraphNodeType*>(type)))
 
 DRYRUN_API cudaError_t cudaStreamGetCaptureInfo(cudaStream_t s, cudaStreamCaptureStatus* status,
                                                 unsigned long long* id, cudaGraph_t* graph,

@@ -21,7 +21,7 @@ CUresult launch(const void* kernel, dim3 grid, dim3 block, cudaStream_t stream) 
   const auto name = immortal<KernelNames>().find(kernel);
   if (name == immortal<KernelNames>().end()) return refuse("launching an unregistered kernel");
   require(grid.x && grid.y && grid.z && block.x && block.y && block.z);
-  enqueue(stream);
+  if (Graph* graph = enqueue(stream)) graph->add(CU_GRAPH_NODE_TYPE_KERNEL);
   Record()
       .text("event", "library_launch")
       .text("kernel", name->second)

@@ -20,9 +20,10 @@ struct Capture {
 };
 
 struct Stream {
-  int device;
+  Context* context;
   bool blocking;
   int priority;
+  bool made_by_green_api = false;
   std::shared_ptr<Capture> capture{};
 };
 
@@ -52,9 +53,16 @@ bool is_default(CUstream stream) {
   return !stream || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
 }
 
+// A stream outlives its green context, but can then only be destroyed.
+Stream& attached(CUstream handle) {
+  Stream& stream = Streams::get(handle);
+  require(!stream.context->destroyed, CUDA_ERROR_STREAM_DETACHED);
+  return stream;
+}
+
 std::shared_ptr<Capture> capture_of(CUstream stream) {
   current_context();
-  return is_default(stream) ? nullptr : Streams::get(stream).capture;
+  return is_default(stream) ? nullptr : attached(stream).capture;
 }
 
 [[noreturn]] void invalidate(Capture& capture, CUresult code) {
@@ -67,7 +75,21 @@ Capture* capture_blocking_legacy(CUstream stream) {
   if (stream && stream != CU_STREAM_LEGACY) return nullptr;
   for (const auto& capture : timeline().captures) {
     const Stream& origin = Streams::get(capture->origin);
-    if (origin.blocking && origin.device == current_device()) return capture.get();
+    if (origin.blocking && origin.context->device == current_device()) return capture.get();
+  }
+  return nullptr;
+}
+
+CUgraph end(const std::shared_ptr<Capture>& capture) {
+  for (CUstream member : capture->streams) Streams::get(member).capture.reset();
+  std::erase(timeline().captures, capture);
+  any_capture = !timeline().captures.empty();
+  return capture->graph;
+}
+
+std::shared_ptr<Capture> capture_on(int device) {
+  for (const auto& capture : timeline().captures) {
+    if (Streams::get(capture->origin).context->device == device) return capture;
   }
   return nullptr;
 }
@@ -91,13 +113,24 @@ Graph* enqueue(CUstream stream, double milliseconds) {
   }
   require(!capture->invalidated, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
   Graph& graph = Graphs::get(capture->graph);
-  graph.nodes += milliseconds > 0;
   graph.milliseconds += milliseconds;
   return &graph;
 }
 
-int stream_device(CUstream stream) {
-  return is_default(stream) ? current_context().device : Streams::get(stream).device;
+Context& stream_context(CUstream stream) {
+  return is_default(stream) ? current_context() : *attached(stream).context;
+}
+
+CUstream create_green_stream(Context& context, int priority) {
+  return Streams::add({&context, false, priority, true});
+}
+
+void invalidate_captures_in(const Context& context) {
+  for (const auto& capture : timeline().captures) {
+    for (CUstream member : capture->streams) {
+      if (Streams::get(member).context == &context) capture->invalidated = true;
+    }
+  }
 }
 
 void forbid_during_capture() {
@@ -115,7 +148,7 @@ void forbid_during_capture() {
 DRYRUN_API CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned flags, int priority) {
   return call([&] {
     require(flags <= CU_STREAM_NON_BLOCKING);
-    out(stream) = Streams::add({current_context().device, flags == CU_STREAM_DEFAULT, priority});
+    out(stream) = Streams::add({&current_context(), flags == CU_STREAM_DEFAULT, priority});
   });
 }
 
@@ -125,17 +158,41 @@ DRYRUN_API CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
 
 DRYRUN_API CUresult cuStreamDestroy(CUstream stream) {
   return call([&] {
-    if (capture_of(stream)) must(refuse("destroying a stream during its capture"));
+    current_context();
+    if (const auto capture = Streams::get(stream).capture) {
+      if (!Streams::get(stream).context->destroyed) {
+        must(refuse("destroying a stream during its capture"));
+      }
+      destroy_graph(end(capture));  // Nothing else can end it now.
+    }
     Streams::remove(stream);
   });
 }
 
 DRYRUN_API CUresult cuStreamGetPriority(CUstream stream, int* priority) {
-  return call([&] { out(priority) = is_default(stream) ? 0 : Streams::get(stream).priority; });
+  return call([&] { out(priority) = is_default(stream) ? 0 : attached(stream).priority; });
 }
 
 DRYRUN_API CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
-  return call([&] { out(context) = reinterpret_cast<CUcontext>(&primary(stream_device(stream))); });
+  return call([&] {
+    const bool refused =
+        driver_version() < 13000 && !is_default(stream) && attached(stream).made_by_green_api;
+    require(!refused, CUDA_ERROR_NOT_SUPPORTED);
+    out(context) = stream_context(stream).handle();
+  });
+}
+
+DRYRUN_API CUresult cuStreamGetCtx_v2(CUstream stream, CUcontext* context, CUgreenCtx* green) {
+  return call([&] {
+    const Context& own = stream_context(stream);
+    require(!own.green || stream != CU_STREAM_PER_THREAD, CUDA_ERROR_INVALID_HANDLE);
+    out(context) = primary(own.device).handle();
+    out(green) = own.green;
+  });
+}
+
+DRYRUN_API CUresult cuStreamGetDevice(CUstream stream, CUdevice* device) {
+  return call([&] { out(device) = stream_device(stream); });
 }
 
 DRYRUN_API CUresult cuStreamSynchronize(CUstream stream) {
@@ -148,9 +205,12 @@ DRYRUN_API CUresult cuStreamQuery(CUstream stream) {
 
 DRYRUN_API CUresult cuCtxSynchronize() {
   return call([&] {
-    const auto& captures = timeline().captures;
-    wait_on_host(captures.empty() ? nullptr : captures[0], CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
-    Record().text("event", "synchronize").number("device", current_device()).write();
+    wait_on_host(capture_on(current_device()), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    Record record;
+    record.text("event", "synchronize").number("device", current_device());
+    // A green context waits for its own streams only.
+    if (current_context().green) record.number("green", 1);
+    record.write();
   });
 }
 
@@ -221,7 +281,7 @@ DRYRUN_API CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mo
     require(!is_default(stream), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
     require(!capture_of(stream), CUDA_ERROR_ILLEGAL_STATE);
     timeline().captures.push_back(std::make_shared<Capture>(
-        Capture{stream, Graphs::add({}), mode, std::this_thread::get_id(), {stream}}));
+        Capture{stream, create_graph(), mode, std::this_thread::get_id(), {stream}}));
     Streams::get(stream).capture = timeline().captures.back();
     any_capture = true;
   });
@@ -236,11 +296,9 @@ DRYRUN_API CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
         capture->thread != std::this_thread::get_id()) {
       invalidate(*capture, CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD);
     }
-    for (CUstream member : capture->streams) Streams::get(member).capture.reset();
-    std::erase(timeline().captures, capture);
-    any_capture = !timeline().captures.empty();
-    out(graph) = capture->invalidated ? nullptr : capture->graph;
-    if (capture->invalidated) Graphs::remove(capture->graph);
+    require(graph != nullptr);
+    *graph = end(capture);
+    if (capture->invalidated) destroy_graph(std::exchange(*graph, nullptr));
     require(!capture->invalidated, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
   });
 }
@@ -251,7 +309,7 @@ DRYRUN_API CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureSt
                                               std::size_t* count) {
   if (instant() && !any_capture) return *status = CU_STREAM_CAPTURE_STATUS_NONE, CUDA_SUCCESS;
   return call([&] {
-    const auto capture = is_default(stream) ? capture_of(stream) : Streams::get(stream).capture;
+    const auto capture = is_default(stream) ? capture_of(stream) : attached(stream).capture;
     require(!capture_blocking_legacy(stream), CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
     out(status) = CU_STREAM_CAPTURE_STATUS_NONE;
     if (!capture) return;
@@ -265,6 +323,10 @@ DRYRUN_API CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureSt
 }
 
 DRYRUN_API CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  if (instant() && !any_capture) {
+    *status = CU_STREAM_CAPTURE_STATUS_NONE;
+    return CUDA_SUCCESS;
+  }
   return call(
       [&] { must(cuStreamGetCaptureInfo_v2(stream, status, nullptr, nullptr, nullptr, nullptr)); });
 }

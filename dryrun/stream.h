@@ -1,29 +1,21 @@
 // Streams, events and capture. Work is done when it is queued, and a made-up clock times it.
 #pragma once
 
-#include <memory>
-#include <vector>
-
 #include "dryrun/call.h"
-#include "dryrun/handles.h"
+#include "dryrun/device.h"
+#include "dryrun/graph.h"
 
 namespace dryrun {
 
-struct UserObject;
-
-struct Graph {
-  std::vector<CUfunction> kernels;
-  std::size_t nodes = 0;
-  double milliseconds = 0;
-  std::vector<std::shared_ptr<UserObject>> owned;
-};
-using Graphs = Handles<CUgraph, Graph>;
-
 // Checks that `stream` can take work that lasts this long. Returns the graph that captures the
-// work, or null when the work is to be done now.
+// work, to which the caller adds a node, or null when the work is to be done now.
 Graph* enqueue(CUstream stream, double milliseconds = 0.01);
 
-int stream_device(CUstream stream);
+Context& stream_context(CUstream stream);
+inline int stream_device(CUstream stream) { return stream_context(stream).device; }
+
+CUstream create_green_stream(Context& context, int priority);
+void invalidate_captures_in(const Context& context);
 
 // For calls that the driver bars while a capture is under way.
 void forbid_during_capture();

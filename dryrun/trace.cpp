@@ -72,6 +72,12 @@ Record& Record::object(std::string_view key, const Record& value) {
   return field(key, '{' + value.fields_ + '}');
 }
 
+Record& Record::objects(std::string_view key, const std::vector<Record>& values) {
+  std::string json;
+  for (const Record& value : values) json += (json.empty() ? "{" : ",{") + value.fields_ + '}';
+  return field(key, '[' + json + ']');
+}
+
 void Record::write() const {
   static const int file = open_trace();
   if (file < 0) return;

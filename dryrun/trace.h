@@ -18,6 +18,7 @@ class Record {
   Record& dims(std::string_view key, const Dim3& value);
   Record& texts(std::string_view key, const std::vector<std::string>& values);
   Record& object(std::string_view key, const Record& value);
+  Record& objects(std::string_view key, const std::vector<Record>& values);
   void write() const;
 
  private:

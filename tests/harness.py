@@ -33,7 +33,8 @@ def report(value, **more):
 
 def clean_environment():
     environment = {k: v for k, v in os.environ.items() if not k.startswith("KERNLAUNCH")}
-    environment["PYTHONPATH"] = str(TESTS)
+    inherited = environment.get("PYTHONPATH")
+    environment["PYTHONPATH"] = f"{TESTS}{os.pathsep}{inherited}" if inherited else str(TESTS)
     environment["TRITON_DEFAULT_FP_FUSION"] = "1"  # Triton 3.9 warns when it is unset.
     return environment
 

@@ -22,6 +22,7 @@ __all__ = [
     "instant",
     "is_loaded",
     "launch_count",
+    "low_addresses",
     "read_trace",
 ]
 
@@ -152,6 +153,16 @@ def instant() -> Iterator[None]:
         yield
     finally:
         _driver().kernlaunchDryRunSetInstant(0)
+
+
+@contextmanager
+def low_addresses() -> Iterator[None]:
+    """Place new memory from 0x302000000 up, where NVIDIA's driver puts stream-ordered memory."""
+    before = _driver().kernlaunchDryRunSetLowAddresses(1)
+    try:
+        yield
+    finally:
+        _driver().kernlaunchDryRunSetLowAddresses(before)
 
 
 def launch_count() -> int:

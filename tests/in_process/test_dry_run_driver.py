@@ -9,6 +9,7 @@ import pytest
 import torch
 import triton
 
+from kernlaunch import dryrun
 from scenarios.kernels import zeros
 
 cuda = ctypes.CDLL("libcuda.so.1")
@@ -138,3 +139,11 @@ def test_what_is_not_modelled_is_refused_by_name(driver):
 
 def test_copies_reach_device_memory():
     assert torch.arange(5).cuda().cpu().tolist() == [0, 1, 2, 3, 4]
+
+
+def test_memory_can_be_placed_where_the_real_driver_has_its_pools():
+    with dryrun.low_addresses(), torch.cuda.use_mem_pool(torch.cuda.MemPool()):
+        low = torch.arange(5).cuda()
+    assert 0x302000000 <= low.data_ptr() < 2**40 < zeros(1).data_ptr()
+    assert low.cpu().tolist() == [0, 1, 2, 3, 4]
+    del low
