@@ -49,7 +49,7 @@ def test_importing_triton_and_asking_for_a_gpu_does_not_start_cuda():
         *script("""
         import triton
         from kernlaunch import _triton, dryrun
-        if _triton.release.current().torch_free:
+        if _triton.stock.RELEASE.torch_free:
             assert triton.backends.backends["nvidia"].driver.is_active()
         report([kernlaunch.is_active(), dryrun.cuda_started()])
         """)
@@ -165,22 +165,6 @@ def test_install_reaches_inductor_workers_from_a_target_folder(target_install, t
     assert result.value["compiled_in_workers"] >= 2
 
 
-@pytest.mark.parametrize("version", ["3.5.1", "3.10.0", "3.7.4+fb"])
-def test_unknown_triton_is_left_in_place_and_named_once(version):
-    result = run(
-        *script(f"""
-        import triton
-        real, triton.__version__ = triton.__version__, {version!r}
-        kernlaunch.install(); kernlaunch.install()
-        triton.__version__ = real
-        launch()
-        """),
-        on=False,
-    )
-    assert result.callers == {"stock"}
-    assert result.process.stderr.count(f"Triton {version} is not a release") == 1
-
-
 def test_another_vendors_gpu_is_left_to_stock_and_named_once():
     result = run(
         *script("""
@@ -207,12 +191,6 @@ def test_no_driver_is_an_error_that_lists_the_search(tmp_path):
     assert process.returncode == 1
     assert f"{tmp_path}/libcuda.so.1" in process.stderr
     assert "LD_LIBRARY_PATH" in process.stderr
-
-
-def test_strict_mode_refuses_an_unknown_triton():
-    code = "import triton; triton.__version__ = '4.0.0'; kernlaunch.install()"
-    result = run(*script(code), on=False, env={"KERNLAUNCH_STRICT": "1"}, check=False)
-    assert "FallbackError: kernlaunch is in strict mode" in result.process.stderr
 
 
 def test_skip_is_read_from_the_environment():

@@ -9,46 +9,20 @@ import os
 import sys
 
 from kernlaunch import _children, _settings
+from kernlaunch._import_hook import ImportHook
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
-    from importlib.machinery import ModuleSpec
-    from types import ModuleType
-
-
-class _TritonFinder:
-    """Lets the usual finders locate Triton, and patches it as soon as it has been imported."""
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        if name != "triton":
-            return None
-        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
-        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)
-        if spec is None or spec.loader is None:
-            return spec
-        loader = spec.loader
-        execute = loader.exec_module
-
-        def execute_and_patch(module: ModuleType) -> None:
-            del loader.exec_module
-            execute(module)
-            if self in sys.meta_path:
-                _patch_triton()
-
-        loader.exec_module = execute_and_patch  # type: ignore[method-assign]
-        return spec
-
-
-_finder = _TritonFinder()
+    from collections.abc import Iterable
 
 
 def _patch_triton() -> None:
     from kernlaunch._triton import patch
 
     patch.apply()
+
+
+_hook = ImportHook("triton", _patch_triton)
 
 
 def install(
@@ -65,22 +39,18 @@ def install(
 
     Args:
         verify: Check each launch against Triton's own binder, and raise `VerificationError`.
-        strict: Raise `FallbackError` for an unknown Triton, or a warm call that is not native.
+        strict: Raise `FallbackError` for a layer that steps back, or a call that is not native.
         launcher_only: Replace the launcher, and leave Triton's Python dispatch as it is.
         skip: Names of kernels, or glob patterns, that stay on Triton's Python dispatch.
     """
     _settings.update(skip, verify=verify, strict=strict, launcher_only=launcher_only)
-    if _finder not in sys.meta_path:
-        sys.meta_path.insert(0, _finder)
     _children.include(os.environ)
-    if sys.modules.get("triton") is not None:
-        _patch_triton()
+    _hook.start()
 
 
 def uninstall() -> None:
     """Give Triton its own launcher back, here and in child interpreters started from now on."""
-    if _finder in sys.meta_path:
-        sys.meta_path.remove(_finder)
+    _hook.stop()
     _children.exclude(os.environ)
     _settings.restore()
     if patch := sys.modules.get("kernlaunch._triton.patch"):
@@ -88,7 +58,7 @@ def uninstall() -> None:
 
 
 def is_installed() -> bool:
-    return _finder in sys.meta_path
+    return _hook.is_on
 
 
 def is_active() -> bool:

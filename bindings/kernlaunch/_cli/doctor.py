@@ -64,15 +64,13 @@ def _torch() -> str:
 
 
 def _triton() -> str:
-    from kernlaunch._triton import patch, release
+    from kernlaunch._triton import proof
 
     remedy = "Install a known release: pip install 'triton>=3.6,<3.10'"
     if not find_spec("triton"):
         raise Problem("not installed", remedy)
     triton = importlib.import_module("triton")
-    if reason := patch.obstacle():
-        raise Problem(f"kernlaunch stays off: {reason}", remedy)
-    if not release.current().torch_free and not find_spec("torch"):
+    if not proof.flags().torch_free and not find_spec("torch"):
         raise Problem(f"{triton.__version__} needs torch", "Install torch, or Triton 3.8 or later.")
     return str(triton.__version__)
 

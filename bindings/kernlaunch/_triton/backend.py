@@ -9,7 +9,7 @@ from typing import Any
 import triton
 
 from kernlaunch import _native
-from kernlaunch._triton import discovery, generic, stock, verify
+from kernlaunch._triton import discovery, generic, layers, pieces, stock, verify
 from kernlaunch._triton.launcher import CudaLauncher
 from kernlaunch._triton.replacements import Replacements
 from kernlaunch._triton.turns import lock_for
@@ -22,14 +22,18 @@ def _allocate_profile_scratch(size: int, align: int, stream: int) -> object:
     return stock.allocation._profile_allocator.get()(size, align, stream)
 
 
-_native.configure(
-    stock.RELEASE,
-    stock.unpatched(triton.knobs.HookChain, "__call__"),
-    stock.allocation,
-    lambda: stock.drivers.active.get_current_device(),
-    _allocate_profile_scratch,
-    verify,
-)
+def _configure(hook_chain_call: object) -> None:
+    _native.configure(
+        stock.RELEASE,
+        hook_chain_call or False,
+        stock.allocation,
+        lambda: stock.drivers.active.get_current_device(),
+        _allocate_profile_scratch,
+        verify,
+    )
+
+
+_configure(None)
 
 
 def _built_drivers() -> list[Any]:
@@ -58,7 +62,25 @@ def _loading_alone(load: Callable[[Any], None]) -> Callable[[Any], None]:
     return _init_handles
 
 
-def take_over(replacements: Replacements, step_aside: Callable[[str], None]) -> None:
+def take_over(step_aside: Callable[[str], None]) -> None:
+    layers.take_over(pieces.HOOKS, _take_over_hook_chains)
+    layers.take_over(pieces.LOADING, _take_over_loading)
+    layers.take_over(pieces.SELECTION, partial(discovery.take_over, step_aside=step_aside))
+    layers.take_over(pieces.LAUNCHER, _take_over_launcher)
+
+
+def _take_over_hook_chains(replacements: Replacements) -> None:
+    replacements.on_undo(partial(_configure, None))
+    _configure(stock.unpatched(triton.knobs.HookChain, "__call__"))
+
+
+def _take_over_loading(replacements: Replacements) -> None:
+    kernels = stock.CompiledKernel
+    replacements.set(kernels, "_init_handles", _loading_alone(kernels._init_handles))
+
+
+def _take_over_launcher(replacements: Replacements) -> None:
+    replacements.on_undo(_hand_back_launcher)
     if stock_helper() is None:
         replacements.set(stock.nvidia, "PyCUtensorMap", _native.TensorMap)
         if stock.RELEASE.generic_launch:
@@ -66,9 +88,6 @@ def take_over(replacements: Replacements, step_aside: Callable[[str], None]) -> 
                 replacements.set(stock.nvidia, name, value)
     replacements.set(stock.nvidia, "CudaUtils", CudaUtils)
     replacements.set(stock.nvidia, "CudaLauncher", CudaLauncher)
-    kernels = stock.CompiledKernel
-    replacements.set(kernels, "_init_handles", _loading_alone(kernels._init_handles))
-    discovery.take_over(replacements, step_aside)
 
     for driver in _built_drivers():
         driver.utils = CudaUtils()
@@ -113,7 +132,7 @@ def _stock_launcher(src: Any, metadata: Any) -> Any:
     return stock.CudaLauncher(src, metadata)
 
 
-def hand_back() -> None:
+def _hand_back_launcher() -> None:
     for driver in _built_drivers():
         driver.utils = stock_helper() or _StockUtilsOnFirstUse(driver)
         if driver.launcher_cls is CudaLauncher:

@@ -4,6 +4,7 @@ import inspect
 import os
 import sys
 from fnmatch import fnmatchcase
+from functools import partial
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
@@ -12,7 +13,7 @@ import triton.language as tl
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from kernlaunch import FallbackError, _native, _settings
-from kernlaunch._triton import binder, stock
+from kernlaunch._triton import binder, layers, pieces, stock
 from kernlaunch._triton.names import kernel_name
 from kernlaunch._triton.replacements import Replacements
 from kernlaunch._triton.turns import lock_for
@@ -138,7 +139,28 @@ def _compiled_getitem(self: Any, grid: Any, *, _: None = None) -> Any:
     return _world.compiled_getitem(self, grid)
 
 
-def take_over(replacements: Replacements) -> None:
+def _replace_method(owner: Any, name: str, ours: Any, replacements: Replacements) -> None:
+    if f"{owner.__name__}.{name}" not in left_alone:
+        native = not isinstance(ours, FunctionType)
+        replacements.set(owner, name, _named_like(vars(owner)[name], ours) if native else ours)
+
+
+def _take_over_keys_and_run(replacements: Replacements) -> None:
+    _replace_method(_jit.JITFunction, "run", _native.jit_run, replacements)
+    # Without this one, a `run` of ours that somebody has kept sends every call to Triton's.
+    if f"{_jit.__name__}.compute_cache_key" not in left_alone:
+        replacements.set(_jit, "compute_cache_key", _native.compute_cache_key)
+
+
+def _take_over_arithmetic(replacements: Replacements) -> None:
+    functions = [_stock(triton, "cdiv"), _stock(triton, "next_power_of_2")]
+    if (call := _stock(_jit.ConstexprFunction, "__call__")) and all(functions):
+        # Undoing this assignment resets the class's slot, which the next line takes.
+        replacements.set(_jit.ConstexprFunction, "__call__", call)
+        _native.speed_up_arithmetic(*functions)
+
+
+def take_over() -> None:
     # A reference to our `run` may outlive uninstall(), and must still find stock's behind it.
     for name, value in vars(_read_world()).items():
         if value is not None:
@@ -147,19 +169,22 @@ def take_over(replacements: Replacements) -> None:
     _native.describe_bound_kernel({"__call__": _call_bound, "__name__": "<lambda>"})
     _skipped[:] = _settings.skipped_names()
 
-    for owner, name, ours in [
-        (_jit.JITFunction, "run", _native.jit_run),
-        (_tuning.Autotuner, "run", _native.tuner_run),
-        (_tuning.Heuristics, "run", _native.as_heuristics_run(_heuristics_run)),
-        (_jit.KernelInterface, "__getitem__", _native.as_kernel_getitem(_getitem)),
-        (stock.CompiledKernel, "__getitem__", _native.as_compiled_getitem(_compiled_getitem)),
+    layers.take_over(pieces.DISPATCH, _take_over_keys_and_run)
+    for layer, owner, name, ours in [
+        (pieces.AUTOTUNER, _tuning.Autotuner, "run", _native.tuner_run),
+        (pieces.HEURISTICS, _tuning.Heuristics, "run", _native.as_heuristics_run(_heuristics_run)),
+        (
+            pieces.SUBSCRIPT,
+            _jit.KernelInterface,
+            "__getitem__",
+            _native.as_kernel_getitem(_getitem),
+        ),
+        (
+            pieces.COMPILED,
+            stock.CompiledKernel,
+            "__getitem__",
+            _native.as_compiled_getitem(_compiled_getitem),
+        ),
     ]:
-        if f"{owner.__name__}.{name}" not in left_alone:
-            native = not isinstance(ours, FunctionType)
-            replacements.set(owner, name, _named_like(vars(owner)[name], ours) if native else ours)
-    if f"{_jit.__name__}.compute_cache_key" not in left_alone:
-        replacements.set(_jit, "compute_cache_key", _native.compute_cache_key)
-    if all([_stock(triton, "cdiv"), _stock(triton, "next_power_of_2")]) and _stock(
-        _jit.ConstexprFunction, "__call__"
-    ):
-        _native.speed_up_arithmetic(triton.cdiv, triton.next_power_of_2)
+        layers.take_over(layer, partial(_replace_method, owner, name, ours))
+    layers.take_over(pieces.ARITHMETIC, _take_over_arithmetic)

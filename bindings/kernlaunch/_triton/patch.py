@@ -1,78 +1,101 @@
-"""Deciding whether kernlaunch can serve the Triton that is loaded, and switching it over."""
+"""Deciding which layers can serve the Triton that is loaded, and switching it over."""
 
 import sys
 
 from kernlaunch import FallbackError, _settings
-from kernlaunch._triton import release
+from kernlaunch._triton import layers, pieces, proof
 from kernlaunch._triton.replacements import Replacements
 
-_replacements = Replacements()
-_dispatch_replacements = Replacements()
+_ESSENTIAL = (pieces.LAUNCHER, pieces.DISPATCH)
+
 _observers = Replacements()
-_said: set[str] = set()
+_proved: set[pieces.Layer] = set()  # since the last revert()
+
+#: Why kernlaunch is off altogether, if it is.
+why_off: str | None = None
 
 
 def is_applied() -> bool:
-    return bool(_replacements)
+    return layers.is_in_place(pieces.LAUNCHER)
 
 
-def obstacle() -> str | None:
-    """Return why the Triton that is loaded has to stay as it is, if it does."""
-    triton = sys.modules["triton"]
-    version = getattr(triton, "__version__", "of no version")
-    if release.find(version) is None:
-        return f"Triton {version} is not a release that it knows ({', '.join(release.RELEASES)})"
+def _obstacle() -> str | None:
+    """Return why the Triton that is loaded has to stay as it is, whatever its code."""
     if (nvidia := sys.modules.get("triton.backends.nvidia.driver")) is None:
         return "this Triton has no NVIDIA backend"
-    active = triton.runtime.driver._active
+    stock = sys.modules.get("kernlaunch._triton.stock")
+    if stock and stock.CudaDriver is not nvidia.CudaDriver:
+        return "Triton's modules have been loaded a second time"
+    active = getattr(sys.modules["triton.runtime.driver"].driver, "_active", None)
     if active is not None and not isinstance(active, nvidia.CudaDriver):
         return f"Triton's active driver is {type(active).__name__}, not NVIDIA's"
     return None
 
 
-def step_aside(reason: str) -> None:
+def step_aside(*reasons: str) -> None:
+    global why_off
     revert()
-    if _settings.flag("strict"):
-        raise FallbackError(f"kernlaunch is in strict mode, and cannot be used: {reason}")
-    if reason not in _said:
-        _said.add(reason)
-        print(f"kernlaunch is off, and stock Triton launches: {reason}.", file=sys.stderr)
+    why_off = "; ".join(reasons)
+    layers.say("is off, and stock Triton launches", list(reasons))
 
 
-def apply() -> None:
-    """Switch Triton over, or bring it up to date with the settings."""
-    if reason := obstacle():
+def _prove(wanted: tuple[pieces.Layer, ...]) -> None:
+    for layer in wanted:
+        if layer not in _proved and not layers.why_not(layer):
+            if reason := proof.objection(layer):
+                layers.rule_out(layer, reason)
+            _proved.add(layer)
+
+
+def _switch_over(dispatching: bool, strict: bool, verifying: bool) -> None:
+    if reason := _obstacle():
         step_aside(reason)
         return
     _observers.undo()
+    layers.hand_back(pieces.DISPATCH_LAYERS)
+    _proved.difference_update(pieces.DISPATCH_LAYERS)
+    wanted = pieces.LAYERS if dispatching else pieces.BACKEND_LAYERS
+    _prove(wanted)
+    # With neither of these, no launch would pass through kernlaunch.
+    if all(layer not in wanted or layers.why_not(layer) for layer in _ESSENTIAL):
+        step_aside(*layers.reasons((*_ESSENTIAL, pieces.LOADING)))
+        return
+    layers.report(wanted)
+
     if _settings.is_profiling():
         from kernlaunch._triton import causes
 
-        causes.observe(_observers)
+        if not proof.objection(pieces.DISPATCH):  # It reads the caches that dispatch keeps.
+            causes.observe(_observers)
         if _settings.flag("profile_stock"):
             causes.time_stock(_observers)
             return
-    verifying, strict = _settings.flag("verify"), _settings.flag("strict")
-    dispatching = not _settings.flag("launcher_only")
     from kernlaunch import _native
     from kernlaunch._triton import backend, dispatch
 
-    if not is_applied():
-        backend.take_over(_replacements, step_aside)
-    _dispatch_replacements.undo()
+    backend.take_over(step_aside)
     if dispatching:
-        dispatch.take_over(_dispatch_replacements)
+        dispatch.take_over()
     _native.set_mode(dispatching, strict, verifying)
+
+
+def apply() -> None:
+    """Switch Triton over, or bring it up to date with the settings. A failure undoes it all."""
+    global why_off
+    settings = not _settings.flag("launcher_only"), *map(_settings.flag, ("strict", "verify"))
+    why_off = None
+    try:
+        _switch_over(*settings)
+    except BaseException as error:
+        if isinstance(error, FallbackError) or not isinstance(error, Exception):
+            revert()
+            raise
+        step_aside(f"installing failed with {type(error).__name__}: {error}")
 
 
 def revert() -> None:
     _observers.undo()
-    if not is_applied():
-        return
-    from kernlaunch import _native
-    from kernlaunch._triton import backend
-
-    _native.set_mode(False, False, False)
-    _dispatch_replacements.undo()
-    _replacements.undo()
-    backend.hand_back()
+    if native := sys.modules.get("kernlaunch._native"):
+        native.set_mode(False, False, False)
+    layers.hand_back(pieces.LAYERS)
+    _proved.clear()

@@ -1,12 +1,13 @@
 """The Triton releases that kernlaunch knows, and every way in which they differ."""
 
-import re
 import sys
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Release:
+class Release(NamedTuple):
+    """The last two flags follow from the code of the layers that they name, and the rest from the
+    launcher's."""
+
     #: `utils.launch` exists, and a launcher's inner `launch` takes its arguments as one sequence.
     generic_launch: bool = False
     #: Descriptors have `round_f32_to_tf32`.
@@ -25,17 +26,16 @@ class Release:
     oversized_shared: bool = False
     #: Destroying a `CompiledKernel` unloads its module.
     unloads_modules: bool = False
-    #: It launches without torch.
-    torch_free: bool = False
     #: Profile scratch comes from the driver object when no allocator is set.
     default_profile_scratch: bool = False
-    #: `JITFunction.run` adds the option `fpsan_homomorphic_casts`, a live environment knob.
+    #: Driver selection: it launches without torch.
+    torch_free: bool = False
+    #: JIT dispatch: `run` adds the option `fpsan_homomorphic_casts`, a live environment knob.
     injects_fpsan: bool = False
 
 
 _3_6 = Release()
-_3_7 = replace(
-    _3_6,
+_3_7 = _3_6._replace(
     generic_launch=True,
     tf32_descriptors=True,
     passes_doubled_fp4_shape=False,
@@ -44,27 +44,14 @@ _3_7 = replace(
     uint64_takes_index=False,
     im2col_takes_box=True,
 )
-_3_8 = replace(
-    _3_7,
+_3_8 = _3_7._replace(
     im2col_takes_box=False,
     oversized_shared=True,
     unloads_modules=True,
     torch_free=True,
     default_profile_scratch=True,
 )
-_3_9 = replace(_3_8, injects_fpsan=True)
+_3_9 = _3_8._replace(injects_fpsan=True)
 
-RELEASES = {"3.6": _3_6, "3.7": _3_7, "3.8": _3_8, "3.9": _3_9}
-
-
-def find(version: str) -> Release | None:
-    """Return the release of this version. Forks, such as 3.7.4+fb, launch differently."""
-    match = re.fullmatch(r"(\d+\.\d+)\.\d+(\+git[0-9a-f]+)?", version)
-    return RELEASES.get(match[1]) if match else None
-
-
-def current() -> Release:
-    """Return the release of the Triton that has been imported, which must be a known one."""
-    release = find(sys.modules["triton"].__version__)
-    assert release is not None
-    return release
+#: Oldest first. fingerprints.json has each under the same name.
+RELEASES = {"3.6.0": _3_6, "3.7.0": _3_7, "3.7.1": _3_7, "3.8.0": _3_8, "3.9.0": _3_9}

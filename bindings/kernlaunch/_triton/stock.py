@@ -6,9 +6,9 @@ from typing import Any
 
 import triton
 
-from kernlaunch._triton import release
+from kernlaunch._triton import proof
 
-RELEASE = release.current()
+RELEASE = proof.flags()
 
 # Through sys.modules, since some of these names are hidden by objects of the same name.
 nvidia: Any = sys.modules["triton.backends.nvidia.driver"]
@@ -17,6 +17,7 @@ allocation: Any = sys.modules["triton.runtime._allocation"]
 drivers: Any = triton.runtime.driver
 
 CompiledKernel: Any = triton.compiler.CompiledKernel
+CudaDriver: Any = nvidia.CudaDriver
 CudaLauncher: Any = nvidia.CudaLauncher
 CudaUtils: Any = nvidia.CudaUtils
 

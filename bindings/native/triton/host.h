@@ -16,7 +16,7 @@ struct TritonHost {
   bool narrow_unsigned_takes_index = false;
   bool uint64_takes_index = false;
 
-  nb::handle hook_chain_call;  // HookChain.__call__, or None if it had been replaced
+  nb::handle hook_chain_call;  // HookChain.__call__, or False if it is not the one we know
   nb::handle allocation_module;
   nb::handle current_device;    // () -> int
   nb::handle allocate_profile;  // (size, align, stream) -> buffer

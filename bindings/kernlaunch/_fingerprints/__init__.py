@@ -1,0 +1,154 @@
+"""Proving that pieces of another package are the ones that kernlaunch was written against.
+
+A piece is a whole C file, such as "nvidia/driver.c", or a name in a Python file, such as
+"runtime/jit.py:JITFunction.run". Its fingerprint is a digest of its source (see source.py), and a
+record holds the fingerprints of each known release.
+
+Parsing takes too long for every start, so the record also holds two shortcuts: a digest of each
+whole file, and a digest of the bytecode that each CPython makes of each piece. Neither can refuse
+anything. Where one does not match, the source is parsed or compiled.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import sys
+from types import CodeType, FunctionType
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+    from typing import Any
+
+    from kernlaunch._fingerprints.source import CFile, PythonFile
+
+FORMAT = 1
+
+
+def digest(data: bytes | str) -> str:
+    data = data.encode(errors="surrogatepass") if isinstance(data, str) else data
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+def split(piece: str) -> tuple[str, str]:
+    """Return the piece's file, and its name there, which is empty for a whole file."""
+    file, _, name = piece.partition(":")
+    return file, name
+
+
+def describe(piece: str) -> str:
+    file, name = split(piece)
+    return f"{name} in {file}" if name else file
+
+
+def _without_positions(value: object) -> object:
+    if isinstance(value, frozenset):  # Its order changes from run to run.
+        return sorted(map(ascii, value))
+    if not isinstance(value, CodeType):
+        return value
+    return (
+        value.co_code.hex(),
+        value.co_exceptiontable.hex(),
+        list(map(_without_positions, value.co_consts)),
+        (value.co_names, value.co_varnames, value.co_freevars, value.co_cellvars),
+        (value.co_argcount, value.co_posonlyargcount, value.co_kwonlyargcount, value.co_flags),
+    )
+
+
+def bytecode_digest(fingerprint: str | None, functions: dict[str, CodeType]) -> str:
+    """Tie a piece's source to the code of its functions, which are given by qualified name."""
+    code = [(name, _without_positions(functions[name])) for name in sorted(functions)]
+    return digest(ascii((sys.implementation.cache_tag, fingerprint, code)))
+
+
+def functions_in(value: object, name: str, module: dict[str, Any]) -> dict[str, CodeType]:
+    """Return the code of a function, or of a class's methods, that `module` defined."""
+    members = {name: value}
+    if isinstance(value, type):
+        members = {f"{name}.{key}": member for key, member in vars(value).items()}
+    found = {}
+    for key, member in members.items():
+        # Properties, static methods and Triton's decorators. Not `__wrapped__`, which is how
+        # somebody else's wrapper would pass for the function inside it.
+        for attribute in ("fget", "__func__", "fn"):
+            member = getattr(member, attribute, member)
+        own = isinstance(member, FunctionType) and member.__globals__ is module
+        if own and member.__name__ != "__annotate__":  # type: ignore[attr-defined]
+            found[key] = member.__code__  # type: ignore[attr-defined]
+    return found
+
+
+class Record:
+    """The fingerprints of a package's known releases. docs/compatibility.md has the format."""
+
+    def __init__(self, path: str) -> None:
+        with open(path, "rb") as file:
+            data = json.load(file)
+        if not isinstance(data, dict) or data.get("format") != FORMAT:
+            raise ValueError(f"{path} is not a record of fingerprints in format {FORMAT}")
+        self.releases: dict[str, dict[str, dict[str, str | None]]] = data["releases"]
+        self.bytecode: dict[str, list[str]] = data["bytecode"]
+
+    def fingerprint(self, release: str, piece: str) -> str | None:
+        """Return None for a piece that the release does not have."""
+        return self.releases[release]["pieces"][piece]
+
+
+class Build:
+    """One copy of a package. `read` returns the bytes of a file in it, or None if there is none."""
+
+    def __init__(
+        self,
+        read: Callable[[str], bytes | None],
+        record: Record | None = None,
+        embeds_c: Iterable[str] = (),
+    ) -> None:
+        self._read = read
+        self._releases = list(record.releases.values()) if record else []
+        self._bytecode = set(
+            record.bytecode.get(sys.implementation.cache_tag, ()) if record else ()
+        )
+        self._embeds_c = set(embeds_c)
+        self._files: dict[str, tuple[bytes | None, str | None]] = {}
+        self._parsed: dict[str, CFile | PythonFile] = {}
+        self._fingerprints: dict[str, str | None] = {}
+
+    def file_digest(self, file: str) -> str | None:
+        if file not in self._files:
+            data = self._read(file)
+            self._files[file] = data, None if data is None else digest(data)
+        return self._files[file][1]
+
+    def parsed(self, file: str) -> CFile | PythonFile:
+        """A file that is not there has no pieces."""
+        from kernlaunch._fingerprints import source
+
+        if file not in self._parsed:
+            self.file_digest(file)
+            kind = source.PythonFile if file.endswith(".py") else source.CFile
+            self._parsed[file] = kind(file, self._files[file][0] or b"")
+        return self._parsed[file]
+
+    def fingerprint(self, piece: str) -> str | None:
+        if piece not in self._fingerprints:
+            self._fingerprints[piece] = self._find_fingerprint(piece)
+        return self._fingerprints[piece]
+
+    def _find_fingerprint(self, piece: str) -> str | None:
+        file, name = split(piece)
+        if (whole := self.file_digest(file)) is None:
+            return None
+        for release in self._releases:
+            if release["files"].get(file) == whole and piece in release["pieces"]:
+                return release["pieces"][piece]
+        return self.parsed(file).fingerprint(name, piece in self._embeds_c)
+
+    def compiles_to(self, piece: str, functions: dict[str, CodeType]) -> bool:
+        """Return whether these functions, which are in memory, are what the piece's source says."""
+        fingerprint = self.fingerprint(piece)
+        in_memory = bytecode_digest(fingerprint, functions)
+        if in_memory in self._bytecode:
+            return True
+        file, name = split(piece)
+        return in_memory == bytecode_digest(fingerprint, self.parsed(file).functions(name))

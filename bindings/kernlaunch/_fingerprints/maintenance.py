@@ -1,0 +1,63 @@
+"""Reading a release from its folder or wheel, showing what changed in it, and recording it."""
+
+import difflib
+import json
+import os
+import sys
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from kernlaunch._fingerprints import FORMAT, Build, Record, bytecode_digest, split
+from kernlaunch._fingerprints.source import PythonFile
+
+
+def reader(path: str, package: str) -> Callable[[str], bytes | None]:
+    """`path` is a wheel, the package's folder, or the folder that holds that."""
+    top: Path | zipfile.Path = Path(path)
+    if zipfile.is_zipfile(path):
+        top = zipfile.Path(path)
+    root = top / package if (top / package / "__init__.py").is_file() else top
+    if not (root / "__init__.py").is_file():
+        raise ValueError(f"{path} is neither a wheel of {package} nor a folder with it")
+    return lambda file: (root / file).read_bytes() if (root / file).is_file() else None
+
+
+def differences(old: Build, new: Build, piece: str, labels: tuple[str, str]) -> Iterator[str]:
+    file, name = split(piece)
+    before, after = (build.parsed(file).lines(name) for build in (old, new))
+    old_name, new_name = (f"{label}/{piece}" for label in labels)
+    return difflib.unified_diff(before, after, old_name, new_name, lineterm="")
+
+
+def _bytecode_digests(build: Build, pieces: Iterable[str]) -> Iterator[str]:
+    for optimize in (0, 1):  # `python -O` drops assertions.
+        compiled = {}
+        for piece in pieces:
+            file, name = split(piece)
+            if isinstance(parsed := build.parsed(file), PythonFile):
+                if file not in compiled:
+                    compiled[file] = parsed.compile(optimize)
+                functions = parsed.functions(name, compiled[file])
+                yield bytecode_digest(build.fingerprint(piece), functions)
+
+
+def write(path: str, builds: dict[str, Build], pieces: list[str]) -> None:
+    """Add these releases to the record at `path`, with the bytecode that this CPython makes."""
+    record = Record(path) if os.path.exists(path) else None
+    releases, bytecode = (record.releases, record.bytecode) if record else ({}, {})
+    known = set(bytecode.get(sys.implementation.cache_tag, ()))
+    for version, build in builds.items():
+        releases[version] = {
+            "files": {file: build.file_digest(file) for file, _ in map(split, pieces)},
+            "pieces": {piece: build.fingerprint(piece) for piece in pieces},
+        }
+        known.update(_bytecode_digests(build, pieces))
+    bytecode[sys.implementation.cache_tag] = sorted(known)
+    data = {"format": FORMAT, "releases": releases, "bytecode": bytecode}
+    aside = Path(f"{path}.{os.getpid()}.new")
+    try:
+        aside.write_text(json.dumps(data, indent=1, sort_keys=True) + "\n")
+        aside.replace(path)
+    finally:
+        aside.unlink(missing_ok=True)
