@@ -5,6 +5,7 @@ import struct
 import pytest
 
 import kernlaunch
+from full_disk import files_limited_to
 from harness import TESTS, command, run
 from kernlaunch import _compile
 
@@ -96,3 +97,89 @@ def test_other_outputs_are_written_without_nvdisasm(tmp_path, monkeypatch, capsy
     assert "nvdisasm was not found" in capsys.readouterr().err
     assert {path.name for path in tmp_path.iterdir()} == {"k.cu", "k.ptx", "k.cubin"}
     assert "without nvdisasm" in _compile.describe()
+
+
+@pytest.fixture
+def compile_in(tmp_path, monkeypatch, capfd):
+    """Runs the command on k.cu in this process, and gives its status, output and new files."""
+    from kernlaunch._cli import main
+
+    (tmp_path / "k.cu").write_text(FILL)
+    (tmp_path / "folder").mkdir()
+    monkeypatch.chdir(tmp_path)
+
+    def compile_with(*options):
+        before = set(tmp_path.rglob("*"))
+        monkeypatch.setattr("sys.argv", ["kernlaunch", "compile", "k.cu", "--arch=sm_90", *options])
+        status = main()
+        new = {str(path.relative_to(tmp_path)) for path in set(tmp_path.rglob("*")) - before}
+        return status, "".join(capfd.readouterr()), new
+
+    return compile_with
+
+
+@pytest.mark.parametrize(
+    ("options", "files"),
+    [
+        (["-o", "out.cubin"], {"out.cubin"}),
+        (["-o", "out.ptx"], {"out.ptx"}),
+        (["-o", "out.cubin", "--emit=ptx,cubin"], {"out.ptx", "out.cubin"}),
+        (["-o", "out.v2"], {"out.v2.cubin"}),
+        (["-o", "folder/"], {"folder/k.cubin"}),
+    ],
+)
+def test_output_has_the_name_that_was_asked_for(compile_in, options, files):
+    status, _, new = compile_in(*options)
+    assert (status, new) == (0, files)
+    for name in files:
+        with open(name, "rb") as file:
+            assert (file.read(4) == b"\x7fELF") == name.endswith(".cubin")
+
+
+def test_output_can_go_to_a_stream(compile_in):
+    with open("log", "w") as log:
+        assert compile_in("--emit=ptx", "-o", f"/dev/fd/{log.fileno()}") == (0, "", set())
+    assert list(kernlaunch.signatures("log")) == ["fill"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["-o", "out.cubin", "--emit=ptx"], "-o names a .cubin file"),
+        (["--option=-dlto"], "-dlto"),
+        (["--arch=compute_90", "--emit=ptx,cubin"], "use --emit ptx"),
+        (["-o", "absent/out"], "absent/out.cubin: No such file"),
+    ],
+)
+def test_command_says_why_there_is_no_output(compile_in, options, cause):
+    status, message, new = compile_in(*options)
+    assert (status, new) == (1, set())
+    assert cause in message
+
+
+def test_only_a_compilers_output_is_replaced(compile_in, tmp_path):
+    for _ in range(2):
+        assert compile_in("--emit=ptx,cubin,sass")[0] == 0
+    (tmp_path / "k.ptx").write_text(by_hand := ".version 8.0 // tuned by hand")
+    status, message, _ = compile_in("--emit=ptx")
+    assert (status, (tmp_path / "k.ptx").read_text()) == (1, by_hand)
+    assert "left alone" in message
+
+
+def test_a_failed_write_keeps_the_earlier_output(compile_in, tmp_path):
+    compile_in()
+    earlier = (tmp_path / "k.cubin").read_bytes()
+    with files_limited_to(1000):
+        status, message, new = compile_in()
+    assert (status, new, (tmp_path / "k.cubin").read_bytes()) == (1, set(), earlier)
+    assert "k.cubin: File too large" in message
+
+
+@pytest.mark.parametrize("driver_version", [12080, 13000])
+def test_nvrtc_is_held_against_the_driver(driver_version):
+    code = "from kernlaunch import _compile; print(_compile.mismatch())"
+    finding = run("-c", code, on=False, driver_version=driver_version).process.stdout
+    if driver_version < 13000 and _compile.describe().startswith("13."):
+        assert "(580 or later), and this one is for CUDA 12.8" in finding
+    else:
+        assert finding == "None\n"

@@ -1,23 +1,18 @@
 """Saving a result never loses the file that is there."""
 
 import os
-import resource
 import stat
 
 import pytest
 
+from full_disk import files_limited_to
 from kernlaunch import _outputs
 
 
 def test_a_failed_write_keeps_the_old_file_and_names_it(tmp_path):
     (path := tmp_path / "result").write_text("old")
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
-    try:
-        with pytest.raises(OSError, match="too large") as caught:
-            _outputs.save(path, "new" * 100)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    with files_limited_to(100), pytest.raises(OSError, match="too large") as caught:
+        _outputs.save(path, "new" * 100)
     assert caught.value.filename == str(path)
     assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
 

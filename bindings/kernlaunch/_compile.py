@@ -20,6 +20,9 @@ _INCLUDES = {
     12: ["cuda_runtime/include", "cuda_cccl/include", "cuda_nvcc/include"],
     13: ["cu13/include", "cu13/include/cccl"],
 }
+# The first driver that runs what each major version makes. Minor versions' cubins are compatible.
+_FIRST_DRIVERS = {12: 525, 13: 580}
+_COMPUTE_CAPABILITY = 75, 76  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
 
 
 class CompileError(RuntimeError):
@@ -165,3 +168,35 @@ def describe() -> str:
         part for part, path in headers.items() if not any((f / path).exists() for f in _includes())
     ] + ["nvdisasm"] * (not _packaged(_NVDISASM))
     return f"{major}.{minor}" + (f", without {', '.join(missing)}: {_REMEDY}" if missing else "")
+
+
+def mismatch() -> str | None:
+    """Say why what NVRTC makes cannot run on this driver or device, if both are here."""
+    try:
+        _, major, minor = _nvrtc().nvrtcVersion()
+        driver = _native.driver_version()
+    except (ImportError, RuntimeError):
+        return None
+    if major > driver // 1000:
+        needed = _FIRST_DRIVERS.get(major)
+        return (
+            f"NVRTC {major}.{minor}'s cubins need a driver for CUDA {major}"
+            + (f" ({needed} or later)" if needed else "")
+            + f", and this one is for CUDA {driver // 1000}.{driver % 1000 // 10}. Update the "
+            "driver, or pip install 'kernlaunch[compile-cu12]'"
+        )
+    try:
+        architectures = {_architecture(device) for device in range(_native.device_count())}
+    except RuntimeError:
+        return None
+    if unknown := architectures - set(_call(_nvrtc().nvrtcGetSupportedArchs)):
+        return (
+            f"NVRTC {major}.{minor} cannot compile for this host's sm_{min(unknown)}. Install one "
+            "that can: `kernlaunch[compile]` has CUDA 13's, and `kernlaunch[compile-cu12]` 12's"
+        )
+    return None
+
+
+def _architecture(device: int) -> int:
+    major, minor = (_native.device_attribute(device, each) for each in _COMPUTE_CAPABILITY)
+    return 10 * major + minor

@@ -24,7 +24,7 @@ def _descriptor(path: FilePath) -> int | None:
     return int(match[1]) if match else _STANDARD_STREAMS.get(name)
 
 
-def _is_stream(path: FilePath) -> bool:
+def is_stream(path: FilePath) -> bool:
     """Pipes and devices are written to. So is /dev/stdout, even where it leads to a file."""
     if _descriptor(path) is not None:
         return True
@@ -63,7 +63,7 @@ def _create_beside(path: FilePath) -> str:
 
 def _put_in_place(temporary: str, path: FilePath) -> None:
     with open(temporary, "rb") as contents:
-        if _is_stream(path):
+        if is_stream(path):
             descriptor = _descriptor(path)
             with open(path if descriptor is None else os.dup(descriptor), "wb") as stream:
                 shutil.copyfileobj(contents, stream)
@@ -85,7 +85,7 @@ def check(path: FilePath, kind: str, start: bytes) -> None:
         kind: What is to be saved, as in "a profile".
         start: A regular expression that is found in the first 4 KB of such a file.
     """
-    if _is_stream(path):
+    if is_stream(path):
         return
     os.unlink(_create_beside(path))
     with suppress(FileNotFoundError), open(path, "rb") as file:
@@ -102,7 +102,7 @@ def aside(path: FilePath) -> Iterator[str]:
 
     If the block raises, or deletes that file, `path` stays as it was.
     """
-    if _is_stream(path):
+    if is_stream(path):
         descriptor, temporary = tempfile.mkstemp(prefix="kernlaunch-")
         os.close(descriptor)
     else:

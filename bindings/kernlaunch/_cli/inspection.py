@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -38,11 +37,7 @@ def _as_table(signature: "kernlaunch.Signature") -> str:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    try:
-        kernels = kernlaunch.signatures(arguments.file, arch=arguments.arch)
-    except (OSError, ValueError) as error:
-        print(f"kernlaunch inspect: {error}", file=sys.stderr)
-        return 1
+    kernels = kernlaunch.signatures(arguments.file, arch=arguments.arch)
     if arguments.json:
         print(json.dumps({name: _as_json(each) for name, each in kernels.items()}, indent=2))
     else:
