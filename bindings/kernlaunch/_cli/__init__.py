@@ -5,7 +5,6 @@ import io
 import os
 import signal
 import sys
-from contextlib import suppress
 
 from kernlaunch import __version__
 from kernlaunch._cli import bench, compilation, doctor, errors, inspection, profile, run, worker
