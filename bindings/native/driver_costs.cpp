@@ -1,5 +1,4 @@
-// What the driver's own calls cost, timed from C++. The first is the floor that benchmarks
-// subtract.
+// What the driver's own calls cost, timed from C++. The first is the floor under every launch.
 #include <dlfcn.h>
 
 #include <chrono>

@@ -1,5 +1,6 @@
 """The calls that are timed. Each is a statement, with the names that it uses."""
 
+import ctypes
 import importlib.util
 import tempfile
 import threading
@@ -7,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -81,7 +83,7 @@ def launcher_alone(count: int, spread: bool = False) -> Case:
     compiled = kernel_for(arguments)[(1,)](*arguments.values())
     runtime = triton.knobs.runtime
     names = {
-        **{"x": 8, "y": 1, "z": 1, "stream": 0},
+        **{"x": 8, "y": 1, "z": 1, "stream": torch.cuda.current_stream().cuda_stream},
         "function": compiled.function,
         "packed": compiled.packed_metadata,
         "metadata": None,
@@ -196,6 +198,31 @@ def tensors(count: int) -> Case:
     return Case("kernel[(8,)](*values)", names)
 
 
+def call_driver(function: str, *arguments: object) -> None:
+    if status := getattr(ctypes.CDLL("libcuda.so.1"), function)(*arguments):
+        raise RuntimeError(f"{function} gave CUDA error {status}")
+
+
+def _tensor_at_a_low_address() -> Any:
+    """Where torch's tensors lie under its cudaMallocAsync allocator. It is never freed."""
+    address = ctypes.c_uint64()
+    with dryrun.low_addresses() if dryrun.is_loaded() else nullcontext():
+        call_driver("cuMemAllocAsync", ctypes.byref(address), ctypes.c_size_t(4096), None)
+    torch.cuda.synchronize()
+    if address.value >= 2**44:
+        raise RuntimeError(f"this driver's pool is not at a low address, but at {address.value:#x}")
+    layout = {"version": 2, "shape": (1024,), "typestr": "<f4", "data": (address.value, False)}
+    return torch.as_tensor(SimpleNamespace(__cuda_array_interface__=layout), device="cuda")
+
+
+def views(low: bool = False) -> Case:
+    """A view of freed storage gives its offset as its address, which a low address resembles."""
+    case = plain(5)
+    for name in ("t0", "t1", "t2"):
+        case.names[name] = (_tensor_at_a_low_address() if low else case.names[name])[16:]
+    return case
+
+
 def duck_typed() -> Case:
     class Pointer:
         dtype = torch.float32
@@ -284,4 +311,6 @@ CASES: dict[str, tuple[float | None, Callable[[], Case]]] = {
     "5 arguments, while profiling": (None, lambda: replace(plain(5), during=profiled)),
     "4 tensors": (None, lambda: tensors(4)),
     "36 tensors": (None, lambda: tensors(36)),
+    "3 views": (20, views),
+    "3 views, at low addresses": (20, lambda: views(low=True)),
 }

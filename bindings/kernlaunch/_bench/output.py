@@ -1,6 +1,7 @@
 """Benchmark results as a Markdown table, and as a chart."""
 
 import math
+from collections.abc import Sequence
 from html import escape
 from typing import Any
 
@@ -11,44 +12,67 @@ def _source(results: dict[str, Any]) -> str:
     return "Dry-run driver" if results["dry_run"] else f"Real GPU: {results['device']}"
 
 
-def _markdown(rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+def _line(cells: Sequence[str], widths: Sequence[int]) -> str:
+    padded = [cells[0].ljust(widths[0]), *map(str.rjust, cells[1:], widths[1:])]
+    return f"| {' | '.join(padded)} |"
+
+
+def _markdown(rows: list[list[str]], widths: Sequence[int] = ()) -> str:
+    widths = widths or [max(map(len, column)) for column in zip(*rows, strict=True)]
     rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
-    padded = [[row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in rows]
-    return "\n".join(f"| {' | '.join(row)} |" for row in [padded[0], rule, *padded[1:]])
+    return "\n".join(_line(row, widths) for row in [rows[0], rule, *rows[1:]])
 
 
-def _cells(row: dict[str, Any]) -> list[str]:
-    times = [
-        f"{row[side][part]:.0f}" for side in ("theirs", "ours") for part in ("total", "overhead")
-    ]
-    low, ratio, high = row["ratio"]
-    target = row["target"] and f"{row['target']}x" + " missed" * (ratio < row["target"])
-    return [row["call"], *times, f"{ratio:.1f}x ({low:.1f}-{high:.1f})", target or ""]
+def _cells(row: dict[str, Any], dry_run: bool) -> list[str]:
+    ours, last = row["ours"]["total"], "" if dry_run else f"{row['floor']:.0f}"
+    if "theirs" not in row:
+        return [row["call"], "", f"{ours:.0f}", "", "", last]
+    theirs, (low, ratio, high) = row["theirs"]["total"], row["ratio"]
+    if dry_run and row["target"]:
+        last = f"{row['target']}x" + " missed" * (ratio < row["target"])
+    times = [f"{time:.0f}" for time in (theirs, ours, theirs - ours)]
+    return [row["call"], *times, f"{ratio:.1f}x ({low:.1f}-{high:.1f})", last]
+
+
+def _table_of_calls(results: dict[str, Any], other: str) -> str:
+    dry_run, errors = results["dry_run"], results.get("errors", {})
+    timed = {row["call"]: _cells(row, dry_run) for row in results["rows"]}
+    failed = {name: [name, "", "failed", "", "", ""] for name in errors}
+    names = results.get("calls", timed)
+    headings = ["Call", f"{other}, ns", "kernlaunch, ns", "Saved, ns"]
+    headings += ["Ratio (quartiles)", "Target"] if dry_run else ["Ratio of totals", "Bare, ns"]
+    rows = [cells for name in names if (cells := timed.get(name) or failed.get(name))]
+    return _markdown([headings, *rows], [max(map(len, names)), 9, 14, 9, 19, 10])
 
 
 def as_text(results: dict[str, Any], other: str = "Stock") -> str:
-    rows = results["rows"]
-    floor = sorted(row["floor"] for row in rows)[len(rows) // 2]
-    headings = ["Call", f"{other}, ns", "overhead", "kernlaunch, ns", "overhead"]
+    """As a run's results grow, this text grows only at its end, so it can be printed in pieces."""
     parts = [
         f"{_source(results)}; {results['cpu']}; {results['software']}. "
-        f"The bare driver call takes {floor:.1f} ns.",
-        _markdown([[*headings, "Ratio (quartiles)", "Target"], *map(_cells, rows)]),
+        "Times are the host's total for each launch."
     ]
+    if reason := results.get("without_stock"):
+        parts.append(f"kernlaunch is timed alone, since stock Triton cannot launch: {reason}")
+    if costs := results.get("driver"):
+        whose = "The dry-run driver's" if results["dry_run"] else "The driver's"
+        cells = [[name, duration(cost)] for name, cost in costs.items()]
+        parts.append(_markdown([[f"{whose} own calls", "Each"], *cells]))
+    parts.append(_table_of_calls(results, other))
     if once := results.get("once"):
         cells = [[name, *map(duration, times)] for name, times in once.items()]
         parts.append(_markdown([["Once", other, "kernlaunch"], *cells]))
-    if costs := results.get("driver"):
-        cells = [[name, duration(cost)] for name, cost in costs.items()]
-        parts.append(_markdown([["The driver's own calls", "Each"], *cells]))
     return "\n\n".join(parts)
 
 
 def as_chart(results: dict[str, Any], other: str = "stock Triton") -> str:
     """Each row has a dot for either side, on a logarithmic axis."""
     rows, left, width, step, top = results["rows"], 360, 440, 22, 76
-    times = [row[side]["overhead"] for row in rows for side in ("theirs", "ours")]
+    part = "overhead" if results["dry_run"] else "total"
+    title = "Host time per launch, " + (
+        "above the bare driver call" if results["dry_run"] else "with the driver's"
+    )
+    sides = [side for side in ("theirs", "ours") if side in rows[0]]
+    times = [row[side][part] for row in rows for side in sides]
     first = math.floor(math.log10(min(times)))
     last = max(math.ceil(math.log10(max(times))), first + 1)
     bottom = top + step * len(rows)
@@ -65,12 +89,7 @@ def as_chart(results: dict[str, Any], other: str = "stock Triton") -> str:
 
     parts = [
         '<rect width="100%" height="100%" fill="white"/>',
-        text(
-            12,
-            24,
-            "Host time per launch, above the bare driver call",
-            'font-size="16" font-weight="600"',
-        ),
+        text(12, 24, title, 'font-size="16" font-weight="600"'),
         text(12, 44, f"{_source(results)}; {results['cpu']}. Less is better.", 'fill="#555"'),
         *(dot(left + 160, 40, "ours"), text(left + 170, 44, "kernlaunch")),
         *(dot(left + 270, 40, "theirs"), text(left + 280, 44, other)),
@@ -80,16 +99,15 @@ def as_chart(results: dict[str, Any], other: str = "stock Triton") -> str:
         parts.append(f'<path d="M{at} {top - 14}V{bottom - 8}" stroke="#ddd"/>')
         parts.append(text(at, bottom + 8, duration(10**power), 'text-anchor="middle" fill="#555"'))
     for index, row in enumerate(rows):
-        y, ends = (
-            top + step * index,
-            {side: x(row[side]["overhead"]) for side in ("theirs", "ours")},
-        )
+        y = top + step * index
+        ends = {side: x(row[side][part]) for side in sides}
         parts.append(text(left - 14, y + 4, row["call"], 'text-anchor="end"'))
-        parts.append(
-            f'<path d="M{ends["ours"]} {y}H{ends["theirs"]}" stroke="#aaa" stroke-width="2"/>'
-        )
+        if "ratio" in row:
+            line = f'd="M{ends["ours"]} {y}H{ends["theirs"]}"'
+            ratio = f"{row['ratio'][1]:.1f}x"
+            parts.append(f'<path {line} stroke="#aaa" stroke-width="2"/>')
+            parts.append(text(left + width + 66, y + 4, ratio, 'text-anchor="end"'))
         parts += [dot(at, y, side) for side, at in ends.items()]
-        parts.append(text(left + width + 66, y + 4, f"{row['ratio'][1]:.1f}x", 'text-anchor="end"'))
     size = f'width="{left + width + 80}" height="{bottom + 22}"'
     style = 'font-family="sans-serif" font-size="12"'
     return (

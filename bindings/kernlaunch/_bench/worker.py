@@ -22,9 +22,12 @@ import triton
 
 import kernlaunch
 from kernlaunch import _native, dryrun
-from kernlaunch._bench.cases import LAUNCHES, Case, make_kernel
+from kernlaunch._bench.cases import LAUNCHES, Case, call_driver, make_kernel
 
 CASES = importlib.import_module(sys.argv[1]).CASES
+
+_SWITCHED_ON = os.environ["KERNLAUNCH"] == "1"
+_RELAXED_CAPTURE = 2
 
 
 def _timing() -> AbstractContextManager[None]:
@@ -42,12 +45,14 @@ def _seconds(statement: str, case: Case) -> float:
     return (loaded - empty) / LAUNCHES
 
 
-@cache
-def _warm(name: str) -> Case:
+def _make_warm(name: str) -> Case:
     case: Case = CASES[name][1]()
     for _ in range(3):
         exec(case.statement, dict(case.names))
     return case
+
+
+_warm = cache(_make_warm)
 
 
 def _counts() -> tuple[int, int]:
@@ -55,19 +60,20 @@ def _counts() -> tuple[int, int]:
     return dryrun.launch_count() if dryrun.is_loaded() else 0, ours
 
 
-@cache
-def _captured_launches(name: str) -> int:
-    """A real driver keeps no count, so there one run is captured, and its nodes are counted."""
-    case, cuda = _warm(name), ctypes.CDLL("libcuda.so.1")
+def check_by_capture(name: str) -> None:
+    """A real driver keeps no count of launches, so one run is captured, and its nodes counted."""
     stream, graph, nodes = torch.cuda.Stream(), ctypes.c_void_p(), ctypes.c_size_t()
     handle = ctypes.c_void_p(stream.cuda_stream)
     with torch.cuda.stream(stream):
-        cuda.cuStreamBeginCapture_v2(handle, 2)
-        exec(case.statement, {**case.names, "stream": stream.cuda_stream})
-        cuda.cuStreamEndCapture(handle, ctypes.byref(graph))
-    cuda.cuGraphGetNodes(graph, None, ctypes.byref(nodes))
-    cuda.cuGraphDestroy(graph)
-    return nodes.value
+        case = _make_warm(name)  # Anew, since a case may hold the stream that it was made on.
+        call_driver("cuStreamBeginCapture_v2", handle, _RELAXED_CAPTURE)
+        exec(case.statement, dict(case.names))
+        call_driver("cuStreamEndCapture", handle, ctypes.byref(graph))
+    call_driver("cuGraphGetNodes", graph, None, ctypes.byref(nodes))
+    call_driver("cuGraphDestroy", graph)
+    torch.cuda.synchronize()
+    if nodes.value != case.launches:
+        raise RuntimeError(f"{nodes.value} of {case.launches} launches reached the driver")
 
 
 def time_case(name: str) -> dict[str, Any]:
@@ -77,13 +83,12 @@ def time_case(name: str) -> dict[str, Any]:
         before = _counts()
         total = _seconds(case.statement, case)
     reached, ours = (after - start for after, start in zip(_counts(), before, strict=True))
-    if not dryrun.is_loaded() or os.environ.get("REHEARSE_GPU_TESTS"):
-        reached = _captured_launches(name) * LAUNCHES // case.launches
-    if reached != LAUNCHES:
+    if dryrun.is_loaded() and reached != LAUNCHES:
         raise RuntimeError(f"{reached} of {LAUNCHES} launches reached the driver")
-    if ours != (LAUNCHES if os.environ["KERNLAUNCH"] == "1" else 0):
-        raise RuntimeError(f"kernlaunch made {ours} of the launches")
+    if ours != (LAUNCHES if _SWITCHED_ON else 0):
+        raise RuntimeError(f"kernlaunch made {ours} of the {LAUNCHES} launches")
     callbacks = _seconds(case.callbacks, case) if case.callbacks != "pass" else 0
+    torch.cuda.synchronize()  # A fault is this case's, and the next side finds the GPU idle.
     return {"total": total, "callbacks": callbacks, "target": CASES[name][0]}
 
 
@@ -95,7 +100,9 @@ def _empty_kernel() -> Any:
 def time_floor() -> float:
     function = _empty_kernel().function
     with _timing():
-        return _native.time_bare_launch(function, LAUNCHES)
+        seconds = _native.time_bare_launch(function, LAUNCHES)
+    torch.cuda.synchronize()
+    return seconds
 
 
 def time_driver() -> dict[str, float]:
@@ -113,6 +120,7 @@ def time_new_launcher() -> float:
 
 
 def describe() -> dict[str, Any]:
+    _empty_kernel()  # If this side cannot launch at all, it says so once, here.
     software = f"CPython {platform.python_version()}, torch {torch.__version__}"
     return {
         "software": f"{software}, Triton {triton.__version__}",

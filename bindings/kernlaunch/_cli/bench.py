@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import signal
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -24,19 +25,41 @@ def register(commands: Any) -> None:
     parser.set_defaults(main=main)
 
 
+def _save(results: dict[str, Any], arguments: argparse.Namespace) -> None:
+    from kernlaunch import _outputs
+    from kernlaunch._bench import output
+
+    if arguments.json:
+        _outputs.save(arguments.json, json.dumps(results, indent=1))
+    if arguments.chart:
+        _outputs.save(arguments.chart, output.as_chart(results))
+
+
 def main(arguments: argparse.Namespace) -> int:
+    from kernlaunch import _outputs
     from kernlaunch._bench import output, runner
 
+    if missing := [name for name in ("torch", "triton") if not find_spec(name)]:
+        raise runner.BenchError(f"it needs {' and '.join(missing)}")
+    if arguments.json:
+        start = rb'^\s*\{\s*"format":\s*"%b"' % runner.FORMAT.encode()
+        _outputs.check(arguments.json, "a benchmark's figures", start)
+    if arguments.chart:
+        _outputs.check(arguments.chart, "a benchmark's chart", rb"Host time per launch")
+
+    # A run that is stopped, by a time limit for instance, still saves what it has measured.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    results: dict[str, Any] = {}
+    printed = explained = 0
     try:
-        if missing := [name for name in ("torch", "triton") if not find_spec(name)]:
-            raise runner.BenchError(f"it needs {' and '.join(missing)}")
-        results = runner.beside_stock(arguments.only, arguments.rounds, arguments.dry_run)
-        print(output.as_text(results))
-        if arguments.json:
-            arguments.json.write_text(json.dumps(results, indent=1))
-        if arguments.chart:
-            arguments.chart.write_text(output.as_chart(results), encoding="utf-8")
-    except (runner.BenchError, OSError) as error:
-        print(f"kernlaunch bench: {error}", file=sys.stderr)
-        return 1
-    return 0
+        steps = runner.beside_stock(arguments.only, arguments.rounds, arguments.dry_run)
+        for results in steps:
+            text = output.as_text(results) + "\n"
+            print(text[printed:], end="", flush=True)
+            for name, error in list(results["errors"].items())[explained:]:
+                print(f"kernlaunch bench: {name}: {error}", file=sys.stderr)
+            printed, explained = len(text), len(results["errors"])
+    finally:
+        if results.get("rows"):
+            _save(results, arguments)
+    return 1 if results["errors"] else 0

@@ -1,0 +1,30 @@
+"""Cases for `kernlaunch bench` that go wrong in each way. As a script, it runs bench on them."""
+
+import os
+import sys
+import time
+
+if __name__ == "__main__":
+    from kernlaunch._bench import runner
+    from kernlaunch._cli import main
+
+    runner.CASES = "programs.awkward_cases"
+    sys.exit(main())
+
+import kernlaunch
+from kernlaunch._bench.cases import CASES as REAL
+from kernlaunch._bench.cases import like_five, plain
+
+
+def left_to_stock():
+    kernlaunch.uninstall()
+    return plain(5)
+
+
+CASES = {
+    "launches nothing": (None, lambda: like_five("pass")),
+    "crashes": (None, lambda: os._exit(9)),
+    "left to stock": (None, left_to_stock),
+    "stream in a tuple": REAL["compiled.run, 58 arguments, from a tuple"],
+    "hangs": (None, lambda: time.sleep(600)),
+}
