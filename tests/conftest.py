@@ -1,11 +1,61 @@
 import os
+import subprocess
+import sys
 import tempfile
+from pathlib import Path
 
 import pytest
 
-from kernlaunch import _native, dryrun
-
 pytest.register_assert_rewrite("harness")
+
+from gpu import judging_numeric_checks, require_gpu  # noqa: E402
+from kernlaunch import dryrun  # noqa: E402
+
+IN_PROCESS = Path(__file__).resolve().with_name("in_process")
+
+
+def _in_process_targets(config):
+    """The parts of the command line's files and folders that lie in tests/in_process."""
+    if IN_PROCESS in [Path(path).resolve() for path in config.option.ignore or ()]:
+        return []
+    targets = []
+    for argument in config.args:
+        path = Path(argument.partition("::")[0]).resolve()
+        if path.is_relative_to(IN_PROCESS):
+            targets.append(argument)
+        elif IN_PROCESS.is_relative_to(path):
+            targets.append(str(IN_PROCESS))
+    return targets
+
+
+def _run_in_a_dry_run(config, targets):
+    options = [str(word) for word in config.invocation_params.args if word not in config.args]
+    if config.pluginmanager.hasplugin("xdist"):
+        options.append("-n0")  # Workers would share one trace.
+    if report := getattr(config.option, "xmlpath", None):
+        options.append(f"--junitxml={Path(report).with_suffix('.in_process.xml')}")
+    dry_run = [sys.executable, "-m", "kernlaunch", "run", "--dry-run", "--devices=2"]
+    return subprocess.call([*dry_run, "-m", "pytest", *targets, *options])
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_cmdline_main(config):
+    """The dry-run driver is loaded as a process starts, so tests/in_process gets its own pytest."""
+    is_xdist_worker = hasattr(config, "workerinput")
+    if dryrun.is_loaded() or is_xdist_worker or config.option.help or config.option.version:
+        return (yield)
+    targets = _in_process_targets(config)
+    if not targets:
+        return (yield)
+    statuses = [_run_in_a_dry_run(config, targets)]
+    config.args = [argument for argument in config.args if argument not in targets]
+    if not config.args or statuses[0] == pytest.ExitCode.INTERRUPTED:
+        sys.exit(statuses[0])
+    statuses.append((yield))
+    if statuses[0] not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
+        print("FAILED tests/in_process, which ran first: see above")
+    ran = [status for status in statuses if status != pytest.ExitCode.NO_TESTS_COLLECTED]
+    return max(ran, key=abs, default=pytest.ExitCode.NO_TESTS_COLLECTED)
 
 
 def pytest_configure(config):
@@ -19,13 +69,32 @@ def pytest_configure(config):
     os.environ.setdefault("TRITON_DEFAULT_FP_FUSION", "1")
 
 
-@pytest.fixture
-def gpu():
-    """Skips without a GPU. REHEARSE_GPU_TESTS=1 runs the test on the dry-run driver all the same,
-    which shows whether it gets as far as its numbers."""
-    if dryrun.is_loaded() and not os.environ.get("REHEARSE_GPU_TESTS"):
-        pytest.skip("needs a GPU, and this is a dry run")
-    try:
-        _native.device_count()
-    except RuntimeError:
-        pytest.skip("needs a GPU")
+@pytest.hookimpl(tryfirst=True)  # Before -m chooses.
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.name.startswith("test_gpu"):
+            item.add_marker("gpu")
+    items.sort(key=lambda item: item.path.name == "test_gpu_faults.py")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        require_gpu()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    with judging_numeric_checks():
+        return (yield)
+
+
+def pytest_sessionfinish(session):
+    """A run of GPU tests alone, in which none ran, must not look like a success."""
+    terminal = session.config.pluginmanager.get_plugin("terminalreporter")
+    if session.exitstatus != pytest.ExitCode.OK or not terminal:
+        return
+    skipped = terminal.stats.get("skipped", [])
+    ran = terminal.stats.get("passed") or terminal.stats.get("xfailed")
+    if not ran and any("gpu" in getattr(report, "keywords", ()) for report in skipped):
+        terminal.write_line("\nFAILED: every GPU test was skipped", red=True)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

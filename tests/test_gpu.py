@@ -4,23 +4,24 @@ import gc
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 import torch
 import triton
 
 import kernlaunch
+from gpu import numeric_check
 from scenarios import load
 from scenarios.arguments import store_integers
 from scenarios.calls import store_three
 from scenarios.kernels import store, zeros
 
-pytestmark = pytest.mark.gpu
 scenarios = load()
 
 
 @pytest.fixture(autouse=True)
-def switched_on(gpu):
+def switched_on():
     kernlaunch.install()
     yield
     kernlaunch.uninstall()
@@ -40,9 +41,12 @@ def test_result(name, mode):
     tolerance = 1e-4 if name == "compiled_model" else 0
     for result, expected in scenarios[name].run():
         torch.cuda.synchronize()
-        torch.testing.assert_close(
-            result.cpu(), expected, rtol=tolerance, atol=tolerance, equal_nan=True
-        )
+        assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
+        on_host = result.cpu()
+        with numeric_check() if result.is_cuda else nullcontext():
+            torch.testing.assert_close(
+                on_host, expected, rtol=tolerance, atol=tolerance, equal_nan=True
+            )
         checked += 1
     assert checked
     assert launches() > before
@@ -51,7 +55,8 @@ def test_result(name, mode):
 def test_values_that_stock_refuses_or_drops():
     out = zeros(9, dtype=torch.int64)
     store_integers[(1,)](out, False, -113, 2, 2, 2, -1, -1, -1, 2)
-    assert out.tolist() == [0, -113, 2, 2, 2, 2**8 - 1, 2**16 - 1, 2**32 - 1, 2]
+    with numeric_check():
+        assert out.tolist() == [0, -113, 2, 2, 2, 2**8 - 1, 2**16 - 1, 2**32 - 1, 2]
 
 
 def test_pageable_and_freed_memory_are_refused():
@@ -69,12 +74,15 @@ def test_graph_outlives_its_kernel():
     kernel.device_caches.clear()
     gc.collect()
     graph.replay()
-    assert out.item() == 3
+    with numeric_check():
+        assert out.item() == 3
 
 
 def test_doctor_checks_a_result_with_no_compiler(tmp_path):
     env = {**os.environ, "PATH": str(tmp_path), "TRITON_CACHE_DIR": str(tmp_path)}
     command = [sys.executable, "-m", "kernlaunch", "doctor"]
-    doctor = subprocess.run(command, env=env, capture_output=True, text=True, check=True)
-    assert "its result is right" in doctor.stdout
+    doctor = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert doctor.returncode == 0, doctor.stdout + doctor.stderr
+    with numeric_check():
+        assert "its result is right" in doctor.stdout
     assert "torch tensors: native" in doctor.stdout

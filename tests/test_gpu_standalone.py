@@ -1,7 +1,9 @@
 """The standalone API on a real GPU: `pytest -m gpu`. Kernels are PTX, so no toolkit is needed."""
 
 import ctypes
+import gc
 import os
+import re
 import shutil
 import struct
 import subprocess
@@ -12,11 +14,12 @@ import pytest
 
 import kernlaunch
 import toolchain
+from gpu import numeric_check, ptx_header, require_architecture
 from harness import TESTS
 from kernlaunch import Buffer, Stream, TensorMap
+from test_c_api import build_tiny_jit, from_the_wheel
 
-pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("gpu")]
-HEADER = ".version 8.1\n.target sm_70\n.address_size 64\n"
+HEADER = ptx_header()
 
 SLOW_FILL = """
 .visible .entry slow_fill(.param .u64 out) {
@@ -57,7 +60,7 @@ ECHOES = [
 
 
 def echo(declared, signature, value, size):
-    out = Buffer(size)
+    out = Buffer(b"\xa5" * size)  # No case expects this.
     kernel = kernlaunch.load(echo_kernel(declared, size))["echo"]
     kernel.bind(1, 1, signature=signature and f"_, {signature}")(out, value)
     return out.read()
@@ -67,25 +70,32 @@ def echo(declared, signature, value, size):
     ("declared", "signature", "value", "expected"), ECHOES, ids=range(len(ECHOES))
 )
 def test_each_kind_of_value_comes_back_from_the_device(declared, signature, value, expected):
-    assert echo(declared, signature, value, len(expected)) == expected
+    echoed = echo(declared, signature, value, len(expected))
+    with numeric_check():
+        assert echoed == expected
 
 
 def test_tensor_map_comes_back_from_the_device():
-    if kernlaunch._native.current_architecture() < 90:
-        pytest.skip("needs sm_90")
+    require_architecture(90)
     tensor_map = TensorMap(Buffer((64, 64), "float16"), (8, 64), swizzle=128)
-    assert echo(".align 64 .b8 a[128]", None, tensor_map, 128) == bytes(tensor_map)
+    echoed = echo(".align 64 .b8 a[128]", None, tensor_map, 128)
+    with numeric_check():
+        assert echoed == bytes(tensor_map)
 
 
 def array_of(library, values):
     if library == "torch":
-        return (
-            pytest.importorskip("torch").tensor(values, dtype=sys.modules["torch"].float32).cuda()
-        )
+        return pytest.importorskip("torch").from_numpy(np.float32(values)).cuda()
     if library == "numba":
-        return pytest.importorskip("numba.cuda").to_device(np.float32(values))
+        return pytest.importorskip("numba.cuda", exc_type=ImportError).to_device(np.float32(values))
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     return pytest.importorskip(library).asarray(np.float32(values))
+
+
+def assert_holds(buffer, values, stream=None):
+    found = buffer.read_into(np.empty(len(values), np.float32), stream=stream)
+    with numeric_check():
+        assert found.tolist() == values
 
 
 @pytest.fixture
@@ -98,7 +108,7 @@ def test_each_librarys_array_is_read(saxpy, library):
     y = Buffer(np.ones(2, np.float32))
     x = array_of(library, [3, 4])
     saxpy[1, 32](2, 2.0, x, y)
-    assert y.read_into(np.empty(2, np.float32)).tolist() == [7, 9]
+    assert_holds(y, [7, 9])
 
 
 @pytest.mark.parametrize("protocol", ["dlpack", "array interface"])
@@ -116,8 +126,9 @@ def test_launch_waits_for_a_slow_producer_and_the_host_does_not(saxpy, protocol)
         if protocol != "dlpack":
             given = type("Array", (), {"__cuda_array_interface__": x.__cuda_array_interface__})()
         launch(1, 1.0, x if protocol == "dlpack" else given, y)
-        assert not producer.done
-    assert y.read_into(np.empty(1, np.float32), stream=consumer).tolist() == [7]
+        with numeric_check():
+            assert not producer.done
+    assert_holds(y, [7], consumer)
 
 
 def test_buffer_and_module_dropped_with_a_launch_queued(saxpy):
@@ -125,32 +136,57 @@ def test_buffer_and_module_dropped_with_a_launch_queued(saxpy):
     kernlaunch.load(HEADER + SLOW_FILL)["slow_fill"][1, 1](x)
     saxpy[1, 32](1, 1.0, x, y)
     del x
-    assert y.read_into(np.empty(1, np.float32)).tolist() == [7]
+    assert_holds(y, [7])
 
 
-def test_green_context_stream(saxpy):
+def test_launches_on_a_stream_of_ours_run_in_order(saxpy):
+    x, y, stream = Buffer(np.zeros(1, np.float32)), Buffer(np.ones(1, np.float32)), Stream()
+    kernlaunch.load(HEADER + SLOW_FILL)["slow_fill"].bind(1, 1, stream=stream)(x)
+    saxpy.bind(1, 32, stream=stream)(1, 2.0, x, y)
+    assert_holds(y, [15], stream)
+
+
+def test_graph_keeps_the_buffer_and_the_module_that_it_captured():
     torch = pytest.importorskip("torch")
-    green = pytest.importorskip("torch.cuda.green_contexts").GreenContext.create(8, 0)
-    y = torch.ones(1, device="cuda")
+    kernel = kernlaunch.load(TESTS.parent / "examples/saxpy.ptx")["saxpy"]
+    x, y = Buffer(np.float32([3, 4])), Buffer(np.zeros(2, np.float32))
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        kernel[1, 32](2, 2.0, x, y)
+    del kernel, x
+    gc.collect()
+    kernlaunch.synchronize()  # This releases whatever the graph does not hold.
+    in_its_place = [Buffer(np.float32([-1, -1])) for _ in range(8)]
+    graph.replay()
+    graph.replay()
+    assert_holds(y, [12, 16])
+    del graph, in_its_place
+    kernlaunch.synchronize()
+
+
+@pytest.fixture
+def green_context():
+    torch = pytest.importorskip("torch")
+    contexts = pytest.importorskip("torch.cuda.green_contexts")
     torch.cuda.synchronize()
-    green.set_context()
+    return contexts.GreenContext.create(num_sms=8, device_id=0)
+
+
+def test_green_context_that_is_current(saxpy, green_context):
+    y = Buffer(np.ones(1, np.float32))
+    green_context.set_context()
     try:
         saxpy[1, 32](1, 2.0, y, y)
         kernlaunch.synchronize()
     finally:
-        green.pop_context()
-    assert y.item() == 3
+        green_context.pop_context()
+    assert_holds(y, [3])
 
 
-def compiled_images(folder):
-    """nvcc's and clang's where they are installed, and always PTX as the driver assembles it."""
-    yield ptx_of_many_shapes(folder)
-    if toolchain.NVCC:
-        (folder / "k.cu").write_text(toolchain.generate(seed=1, count=30)[0])
-        arch = f"sm_{kernlaunch._native.current_architecture()}"
-        yield from toolchain.nvcc_images(folder / "k.cu", arch).values()
-        if toolchain.CLANG:
-            yield toolchain.clang_images(folder / "k.cu", arch)["cubin"]
+def test_stream_of_a_green_context_that_is_not_current(saxpy, green_context):
+    y, stream = Buffer(np.ones(1, np.float32)), green_context.Stream()
+    saxpy.bind(1, 32, stream=stream)(1, 2.0, y, y)
+    assert_holds(y, [3], stream)
 
 
 def ptx_of_many_shapes(folder):
@@ -159,15 +195,36 @@ def ptx_of_many_shapes(folder):
     return folder / "k.ptx"
 
 
-def test_signatures_agree_with_the_driver(tmp_path):
-    triton = pytest.importorskip("triton")
-    arch = f"-arch=sm_{kernlaunch._native.current_architecture()}"
-    ptxas = [triton.knobs.nvidia.ptxas.path, arch]
-    cubin = toolchain.build(ptxas, ptx_of_many_shapes(tmp_path), tmp_path / "k.cubin")
+def images_from_ptxas(folder, arch):
+    ptxas = [pytest.importorskip("triton").knobs.nvidia.ptxas.path, f"-arch={arch}"]
+    ptx = ptx_of_many_shapes(folder)
+    return [ptx, toolchain.build(ptxas, ptx, folder / "k.cubin")]
+
+
+def images_from_nvcc(folder, arch):
+    if not toolchain.NVCC or not shutil.which("g++"):
+        pytest.skip("needs nvcc and g++")
+    banner = subprocess.check_output([toolchain.NVCC, "--version"], text=True)
+    major, minor = map(int, re.search(r"release (\d+)\.(\d+)", banner).groups())
+    driver = kernlaunch._native.driver_version()
+    if major > driver // 1000:
+        pytest.skip(f"this driver loads nothing that nvcc {major}.{minor} makes")
+    (folder / "k.cu").write_text(toolchain.generate(seed=1, count=30)[0])
+    images = toolchain.nvcc_images(folder / "k.cu", arch)
+    if major * 1000 + minor * 10 > driver:
+        del images["ptx"]  # Of a later minor release, a driver takes machine code alone.
+    if toolchain.CLANG:
+        images["clang"] = toolchain.clang_images(folder / "k.cu", arch)["cubin"]
+    return images.values()
+
+
+@pytest.mark.parametrize("compile_images", [images_from_ptxas, images_from_nvcc])
+def test_signatures_agree_with_the_driver(compile_images, tmp_path):
+    images = compile_images(tmp_path, f"sm_{kernlaunch._native.current_architecture()}")
     cuda = ctypes.CDLL("libcuda.so.1")
     module, function = ctypes.c_void_p(), ctypes.c_void_p()
     offset, size = ctypes.c_size_t(), ctypes.c_size_t()
-    for path in [cubin, *compiled_images(tmp_path)]:
+    for path in images:
         assert cuda.cuModuleLoadData(ctypes.byref(module), path.read_bytes()) == 0
         for name, signature in kernlaunch.signatures(path).items():
             assert cuda.cuModuleGetFunction(ctypes.byref(function), module, name.encode()) == 0
@@ -180,13 +237,16 @@ def test_signatures_agree_with_the_driver(tmp_path):
                 )
 
 
-def test_examples_print_the_right_numbers(tmp_path):
-    output = subprocess.check_output(
-        [sys.executable, TESTS.parent / "examples/saxpy.py"], text=True
-    )
-    assert output == "[12.0, 14.0, 16.0, 18.0]\n"
-    if shutil.which("cmake") and shutil.which("cc"):
-        from test_c_api import build_tiny_jit, from_the_wheel
+def test_python_example_prints_the_right_numbers():
+    example = TESTS.parent / "examples/saxpy.py"
+    printed = subprocess.check_output([sys.executable, example], text=True)
+    with numeric_check():
+        assert printed == "[12.0, 14.0, 16.0, 18.0]\n"
 
-        printed = subprocess.check_output([build_tiny_jit(tmp_path, from_the_wheel()), "x x * a +"])
+
+def test_c_example_prints_the_right_numbers(tmp_path):
+    if not all(map(shutil.which, ["cmake", "make", "cc"])):
+        pytest.skip("needs cmake, make and a C compiler")
+    printed = subprocess.check_output([build_tiny_jit(tmp_path, from_the_wheel()), "x x * a +"])
+    with numeric_check():
         assert sorted(map(float, printed.split())) == [0.5, 1.5, 4.5, 9.5]

@@ -1,4 +1,4 @@
-"""These run in a dry run: `kernlaunch run --dry-run --devices 2 -m pytest <this folder>`."""
+"""These run inside a dry run with two devices, which tests/conftest.py starts for them."""
 
 import json
 import os
