@@ -20,6 +20,7 @@ FREE_THREADED := 3.14t-2.16.0
 OTHERS := 3.11-2.10.0 3.12-2.13.0 3.13-2.14.1 $(NEWEST) $(FREE_THREADED)
 LIBRARIES := 3.13-2.11.0-libraries $(FREE_THREADED)-libraries
 BENCH_OLDEST := 3.13-2.11.0-libraries
+KIT_HOST := 3.12-2.11.0-kit
 PEERS := $(NEWEST)-peers
 FBTRITON := 3.14-2.13.0-fbtriton
 
@@ -28,6 +29,8 @@ torch_of = $(word 2,$(subst -, ,$1))
 purpose_of = $(word 3,$(subst -, ,$1))
 # Triton's own extension turns the GIL back on unless it is told not to.
 bin_of = $(if $(filter %t,$(call python_of,$1)),PYTHON_GIL=0 )$(CACHE)/$1/bin
+new_environment = $(UV) venv --allow-existing \
+  --python $(CACHE)/python-$(call python_of,$1)/bin/python $(CACHE)/$1
 
 # The newest that the distribution has.
 LLVM_VERSIONS := 22 21 20 19 18 17 16 15
@@ -39,8 +42,8 @@ PRODUCT := pyproject.toml CMakeLists.txt \
   $(shell find bindings cmake dryrun launcher signature -not -path '*__pycache__*')
 CPP = $(shell git ls-files -co --exclude-standard '*.cpp' '*.c' '*.h')
 
-.PHONY: demo test test-all test-cpp test-slow test-asan test-tsan fuzz lint format bench \
-  instructions wheel wheels configure system-packages test-packages
+.PHONY: demo test test-newest test-all test-cpp test-slow test-asan test-tsan fuzz lint format \
+  bench instructions gpu-kit rehearse-gpu-kit wheel wheels configure system-packages test-packages
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -49,13 +52,38 @@ demo: build/installed-default-demo
 
 test: test-cpp fuzz test-in-$(MAIN)
 
-test-all: test $(addprefix test-in-,$(OTHERS)) test-slow test-asan test-tsan
+# What `make test` cannot reach: the dict watcher, free threading and the later releases' flags.
+test-newest: test-differential-in-$(NEWEST) test-in-process-in-$(NEWEST) \
+  test-in-process-in-$(FREE_THREADED)
+
+test-all: test $(addprefix test-in-,$(OTHERS)) test-slow test-asan test-tsan rehearse-gpu-kit
 
 IN_PARALLEL := -n auto --maxprocesses 4 --dist worksteal
 export TEST_CMAKE_PREFIX = $(CURDIR)/build/prefix
 test-in-%: build/installed-% test-cpp
-	$(call bin_of,$*)/kernlaunch run --dry-run --devices 2 -m pytest -q tests/in_process
 	$(call bin_of,$*)/python -m pytest -q $(IN_PARALLEL) -m 'not slow'
+
+test-in-process-in-%: build/installed-%
+	$(call bin_of,$*)/python -m pytest -q -m 'not slow' tests/in_process
+
+test-differential-in-%: build/installed-%
+	$(call bin_of,$*)/python -m pytest -q -m 'not slow' tests/test_differential.py
+
+# The kit has the tests' own layout, so that they find the examples and pytest's settings.
+gpu-kit: build/wheel-$(call python_of,$(KIT_HOST))
+	rm -rf dist/gpu-kit && mkdir -p dist/gpu-kit
+	git ls-files -coz --exclude-standard gpu_kit tests examples pyproject.toml | \
+	  tar --null -cT - --transform 's,^gpu_kit/,,' | tar -xC dist/gpu-kit
+	cp $</*.whl dist/gpu-kit
+	git describe --always --dirty >dist/gpu-kit/COMMIT
+	test "$$(du -s --apparent-size -BMB dist/gpu-kit | tee /dev/stderr | cut -dM -f1)" -lt 50
+
+# As on a GPU host, kernlaunch is not installed in this environment.
+rehearse-gpu-kit: gpu-kit | $(CACHE)/python-$(call python_of,$(KIT_HOST))/bin/python
+	$(call new_environment,$(KIT_HOST))
+	$(UV) pip install --python $(CACHE)/$(KIT_HOST) torch==$(call torch_of,$(KIT_HOST)) numpy pytest
+	rm -f build/rehearsal.json
+	$(CACHE)/$(KIT_HOST)/bin/python dist/gpu-kit build/rehearsal.json --rehearse $(REHEARSAL)
 
 test-slow: $(addprefix test-slow-in-,$(LIBRARIES))
 test-slow-in-%: build/installed-%
@@ -73,8 +101,9 @@ test-asan: build/installed-$(NEWEST)-asan test-cpp
 	  -DKERNLAUNCH_SANITIZE=$(SANITIZE_asan) -DPython_EXECUTABLE=$(TOOLS)/bin/python --log-level=WARNING
 	$(TOOLS)/bin/cmake --build build/asan --target core_tests
 	ASAN_OPTIONS=verify_asan_link_order=0 $(TOOLS)/bin/ctest --test-dir build/asan --output-on-failure
-	$(ASAN)/kernlaunch run --dry-run --devices 2 -m pytest -q --capture=sys tests/in_process
-	$(ASAN)/python -m pytest -q $(IN_PARALLEL) -m 'not slow and not measures_memory'
+	$(ASAN)/python -m pytest -q --capture=sys tests/in_process
+	$(ASAN)/python -m pytest -q $(IN_PARALLEL) -m 'not slow and not measures_memory' \
+	  --ignore=tests/in_process
 
 # Without a GIL, the calls that CPython makes into libc have no order that it can see either.
 TSAN_$(NEWEST) := suppressions=$(CURDIR)/tests/tsan/gil.supp
@@ -137,7 +166,7 @@ wheels: $(PYTHONS:%=build/wheel-%)
 	$(UV) build --sdist --out-dir dist
 
 system-packages:
-	@scripts/system-packages g++ git python3-dev python3-venv $(call newest,llvm-%-dev) \
+	@scripts/system-packages ccache g++ git python3-dev python3-venv $(call newest,llvm-%-dev) \
 	  liblz4-dev libncurses-dev libzstd-dev zlib1g-dev
 
 test-packages:
@@ -145,10 +174,11 @@ test-packages:
 	  libbenchmark-dev libgmock-dev libgtest-dev openssh-client openssh-server valgrind
 
 # The linters and build tools, and the package's build requirements for the C++ tests.
+BUILD_REQUIREMENTS = $$($(PYTHON) -c "import tomllib; \
+  print(*tomllib.load(open('pyproject.toml', 'rb'))['build-system']['requires'])")
 $(TOOLS)/ready: scripts/tools.txt pyproject.toml | system-packages
 	$(PYTHON) -m venv $(TOOLS)
-	$(TOOLS)/bin/pip install --quiet -r scripts/tools.txt $$($(PYTHON) -c "import tomllib; \
-	  print(*tomllib.load(open('pyproject.toml', 'rb'))['build-system']['requires'])")
+	$(TOOLS)/bin/pip install --quiet -r scripts/tools.txt $(BUILD_REQUIREMENTS)
 	touch $@
 
 configure: $(TOOLS)/ready test-packages
@@ -177,6 +207,20 @@ $(MANYLINUX)/licences: scripts/collect-licences | $(TOOLS)/ready
 build_wheel = rm -rf $@ $@.part && $2 $(TOOLS)/bin/uv build --wheel \
   --python $| --out-dir $@.part $1
 
+# Half of a wheel's objects are the same for every Python. ccache sees that only if their headers
+# stay in one place, which those of an isolated build do not. Of these packages, a build runs only
+# pure Python, so one copy serves all.
+$(CACHE)/build-requirements/ready: pyproject.toml | $(TOOLS)/ready
+	rm -rf $(@D)
+	$(UV) pip install --python $(TOOLS) --target $(@D) $(BUILD_REQUIREMENTS)
+	touch $@
+
+build_wheel_with_ccache = rm -rf $@.objects && $(call build_wheel,--no-build-isolation \
+  -Cbuild-dir=$@.objects -Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache $1, \
+  PYTHONPATH=$(CACHE)/build-requirements CCACHE_DIR=$(CACHE)/ccache CCACHE_BASEDIR=$(CURDIR) \
+  CCACHE_NOHASHDIR=1 $2) && rm -r $@.objects
+
+# This one is built in isolation, as `pip install .` builds it.
 build/wheel-default: $(PRODUCT) | $(CACHE)/python-default/bin/python
 	$(call build_wheel)
 	mv $@.part $@
@@ -184,13 +228,15 @@ build/wheel-default: $(PRODUCT) | $(CACHE)/python-default/bin/python
 SANITIZE_asan := address,undefined
 SANITIZE_tsan := thread
 .SECONDEXPANSION:
-build/sanitized-%: $(PRODUCT) | $(CACHE)/python-$$(call python_of,$$*)/bin/python
-	$(call build_wheel,-Ccmake.build-type=None -Cinstall.strip=false \
+build/sanitized-%: $(PRODUCT) $(CACHE)/build-requirements/ready \
+  | $(CACHE)/python-$$(call python_of,$$*)/bin/python
+	$(call build_wheel_with_ccache,-Ccmake.build-type=None -Cinstall.strip=false \
 	  -Ccmake.define.KERNLAUNCH_SANITIZE=$(SANITIZE_$(lastword $(subst -, ,$*))))
 	mv $@.part $@
 
-build/wheel-%: $(PRODUCT) $(MANYLINUX)/licences | $(CACHE)/python-%/bin/python
-	$(call build_wheel,-Ccmake.define.LLVM_CONFIG=$(MANYLINUX)/bin/llvm-config \
+build/wheel-%: $(PRODUCT) $(MANYLINUX)/licences $(CACHE)/build-requirements/ready \
+  | $(CACHE)/python-%/bin/python
+	$(call build_wheel_with_ccache,-Ccmake.define.LLVM_CONFIG=$(MANYLINUX)/bin/llvm-config \
 	  -Ccmake.define.KERNLAUNCH_LICENCES=$(MANYLINUX)/licences, \
 	  CXX=$(MANYLINUX)/bin/x86_64-conda-linux-gnu-g++ CMAKE_PREFIX_PATH=$(MANYLINUX))
 	$(TOOLS)/bin/auditwheel repair --plat manylinux_2_28_x86_64 --only-plat -w $@.part $@.part/*.whl
@@ -207,6 +253,6 @@ PACKAGES_libraries := fla-core==0.6.2 greenlet liger-kernel==0.8.7
 
 # Phony in effect: another checkout may have put its own wheel into the shared environment.
 build/installed-%: $$(call wheel_of,$$*)
-	$(UV) venv --allow-existing --python $(CACHE)/python-$(call python_of,$*)/bin/python $(CACHE)/$*
+	$(call new_environment,$*)
 	$(UV) pip install --python $(CACHE)/$* --reinstall-package kernlaunch \
 	  $(call packages_of,$*) "$$(echo $</*.whl)$(call extra_of,$*)"
