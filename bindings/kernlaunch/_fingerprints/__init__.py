@@ -62,21 +62,28 @@ def bytecode_digest(fingerprint: str | None, functions: dict[str, CodeType]) -> 
     return digest(ascii((sys.implementation.cache_tag, fingerprint, code)))
 
 
+def own_function(value: Any, module: dict[str, Any]) -> FunctionType | None:
+    """Return the function behind an attribute if `module` defined it, and nobody has wrapped it.
+
+    Types are compared exactly, since a proxy such as wrapt's passes isinstance().
+    """
+    package = module["__name__"].partition(".")[0]
+    if type(value) is property:
+        value = value.fget
+    elif type(value) in (staticmethod, classmethod):
+        value = value.__func__
+    elif str(type(value).__module__).partition(".")[0] == package:  # one of its own decorators
+        value = getattr(value, "fn", None)
+    return value if type(value) is FunctionType and value.__globals__ is module else None
+
+
 def functions_in(value: object, name: str, module: dict[str, Any]) -> dict[str, CodeType]:
     """Return the code of a function, or of a class's methods, that `module` defined."""
     members = {name: value}
     if isinstance(value, type):
         members = {f"{name}.{key}": member for key, member in vars(value).items()}
-    found = {}
-    for key, member in members.items():
-        # Properties, static methods and Triton's decorators. Not `__wrapped__`, which is how
-        # somebody else's wrapper would pass for the function inside it.
-        for attribute in ("fget", "__func__", "fn"):
-            member = getattr(member, attribute, member)
-        own = isinstance(member, FunctionType) and member.__globals__ is module
-        if own and member.__name__ != "__annotate__":  # type: ignore[attr-defined]
-            found[key] = member.__code__  # type: ignore[attr-defined]
-    return found
+    functions = {key: own_function(member, module) for key, member in members.items()}
+    return {key: f.__code__ for key, f in functions.items() if f and f.__name__ != "__annotate__"}
 
 
 class Record:

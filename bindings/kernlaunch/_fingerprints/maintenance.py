@@ -8,6 +8,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from kernlaunch import _outputs
 from kernlaunch._fingerprints import FORMAT, Build, Record, bytecode_digest, split
 from kernlaunch._fingerprints.source import PythonFile
 
@@ -42,9 +43,13 @@ def _bytecode_digests(build: Build, pieces: Iterable[str]) -> Iterator[str]:
                 yield bytecode_digest(build.fingerprint(piece), functions)
 
 
-def write(path: str, builds: dict[str, Build], pieces: list[str]) -> None:
-    """Add these releases to the record at `path`, with the bytecode that this CPython makes."""
-    record = Record(path) if os.path.exists(path) else None
+def write(path: str, builds: dict[str, Build], pieces: list[str]) -> list[str]:
+    """Add these releases to the record at `path`, with the bytecode that this CPython makes.
+
+    Return the other releases in it that were recorded with another list of pieces.
+    """
+    _outputs.check(path, "a record of fingerprints", rb'\A{\s*"bytecode":')
+    record = Record(path) if os.path.isfile(path) and os.path.getsize(path) else None
     releases, bytecode = (record.releases, record.bytecode) if record else ({}, {})
     known = set(bytecode.get(sys.implementation.cache_tag, ()))
     for version, build in builds.items():
@@ -55,9 +60,5 @@ def write(path: str, builds: dict[str, Build], pieces: list[str]) -> None:
         known.update(_bytecode_digests(build, pieces))
     bytecode[sys.implementation.cache_tag] = sorted(known)
     data = {"format": FORMAT, "releases": releases, "bytecode": bytecode}
-    aside = Path(f"{path}.{os.getpid()}.new")
-    try:
-        aside.write_text(json.dumps(data, indent=1, sort_keys=True) + "\n")
-        aside.replace(path)
-    finally:
-        aside.unlink(missing_ok=True)
+    _outputs.save(path, json.dumps(data, indent=1, sort_keys=True) + "\n")
+    return [version for version, entry in releases.items() if entry["pieces"].keys() != set(pieces)]

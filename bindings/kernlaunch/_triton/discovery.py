@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 from kernlaunch import _native
@@ -35,6 +36,7 @@ def _gpu_is_present() -> bool:
 def take_over(replacements: Replacements, step_aside: Callable[[str], None]) -> None:
     create_stock_driver = stock.selection._create_driver
 
+    @wraps(create_stock_driver)
     def create_driver() -> Any:
         try:
             driver = create_stock_driver()
@@ -49,4 +51,5 @@ def take_over(replacements: Replacements, step_aside: Callable[[str], None]) -> 
 
     replacements.set(stock.selection, "_create_driver", create_driver)
     if stock.RELEASE.torch_free:
-        replacements.set(stock.nvidia, "_cuda_driver_is_active", _gpu_is_present)
+        is_active = wraps(stock.nvidia._cuda_driver_is_active)(lambda: _gpu_is_present())
+        replacements.set(stock.nvidia, "_cuda_driver_is_active", is_active)

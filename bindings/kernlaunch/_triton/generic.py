@@ -40,9 +40,10 @@ def build_signature_metadata(types: Iterable[str], /) -> bytes:
 
 
 def _flatten(annotations: Sequence[KernelArg], args: Sequence[Any]) -> Iterator[Any]:
-    if len(args) != len(annotations):
+    # Stock never reads a constexpr or a surplus value, so trailing constexprs may be left out.
+    if any(annotation.type != _CONSTEXPR for annotation in annotations[len(args) :]):
         raise TypeError(f"utils.launch: takes {len(annotations)} values, and was given {len(args)}")
-    for annotation, arg in zip(annotations, args, strict=True):
+    for annotation, arg in zip(annotations, args, strict=False):
         if annotation.type == _TUPLE:
             yield from _flatten(annotation.nested_tuple, arg)
         elif annotation.type == _KERNEL:

@@ -83,7 +83,10 @@ SELECTION = Layer(
 HOOKS = Layer("hook chains", apart=_in(_KNOBS, "HookChain.__call__"))
 LOADING = Layer(
     "kernel loading",
-    apart=_in(_COMPILER, "CompiledKernel._init_handles", "CompiledKernel.__del__"),
+    apart=[
+        *_in(_COMPILER, "CompiledKernel._init_handles", "CompiledKernel.__del__"),
+        *_in(_COMPILER, "CompiledKernel.__getstate__", "CompiledKernel.__copy__"),
+    ],
 )
 DISPATCH = Layer(
     "JIT dispatch",

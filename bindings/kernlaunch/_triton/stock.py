@@ -6,6 +6,7 @@ from typing import Any
 
 import triton
 
+from kernlaunch._fingerprints import own_function
 from kernlaunch._triton import proof
 
 RELEASE = proof.flags()
@@ -25,6 +26,5 @@ CudaUtils: Any = nvidia.CudaUtils
 def unpatched(owner: Any, name: str) -> Any:
     """Return the attribute if it is still Triton's own, and None otherwise."""
     found = vars(owner).get(name)
-    function = found.fget if isinstance(found, property) else getattr(found, "fn", found)
     module = owner if inspect.ismodule(owner) else sys.modules[owner.__module__]
-    return found if inspect.isfunction(function) and function.__globals__ is vars(module) else None
+    return found if own_function(found, vars(module)) else None
