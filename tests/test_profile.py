@@ -1,13 +1,13 @@
-"""`kernlaunch profile` and `kernlaunch bench`."""
+"""`kernlaunch profile`."""
 
 import json
-from xml.etree import ElementTree
 
 import pytest
 
-from harness import TESTS, command
+from harness import TESTS, command, run
 
 PROGRAM = TESTS / "programs/profiled.py"
+SLOW_GRID = 20e6  # ns
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +59,7 @@ def test_threads_and_children_are_covered(saved, kernels):
 
 
 def test_stock_is_compared(saved, kernels):
-    assert all(kernel["stock_mean"] > 0 for kernel in kernels.values())
+    assert all(kernel["stock_mean"] > 0 for name, kernel in kernels.items() if name != "saxpy")
     assert "stock total" in saved["text"]
 
 
@@ -85,10 +85,81 @@ def test_a_script_is_never_saved_over(tmp_path):
     assert "not a file that a profile can be saved as" in result.stderr
 
 
-def test_bench_saves_its_figures_and_chart(tmp_path):
-    outputs = ["--json", tmp_path / "json", "--chart", tmp_path / "svg"]
-    result = command("bench", "--dry-run", "--rounds=2", *outputs, "num_warps", "Two threads")
-    assert result.stdout.startswith("Dry-run driver"), result.stderr
-    rows = json.loads((tmp_path / "json").read_text())["rows"]
-    assert [row["call"] for row in rows] == ["5 arguments and num_warps", "Two threads"]
-    assert "Two threads" in ElementTree.parse(tmp_path / "svg").getroot().itertext()
+def test_the_dry_run_drivers_own_time_is_shown_apart(saved, kernels):
+    plain = kernels["plain"]
+    assert plain["driver"] == 0
+    assert plain["median"] < plain["stand_in"] / plain["launches"]
+    assert "stand-in" in saved["text"].splitlines()[2]
+
+
+@pytest.mark.parametrize("option", ["--json", "--timeline", "--html"])
+def test_a_file_of_another_kind_is_never_saved_over(tmp_path, option):
+    for contents in ("a,b\n1,2\n", '{"traceEvents": []}', "<!doctype html><title>mine</title>"):
+        (tmp_path / "data").write_text(contents)
+        result = command("profile", option, tmp_path / "data", "-m", "this")
+        assert (result.returncode, (tmp_path / "data").read_text()) == (2, contents)
+        assert "left alone" in result.stderr
+
+
+def test_an_earlier_profile_is_replaced_only_by_a_program_that_ran(saved, tmp_path):
+    kinds = ("json", "timeline", "html")
+    for kind in kinds:
+        (tmp_path / kind).write_text(saved[kind])
+    outputs = [f"--{kind}={tmp_path / kind}" for kind in kinds]
+    result = command("profile", *outputs, "mistyped.py")
+    assert [(tmp_path / kind).read_text() for kind in kinds] == [saved[kind] for kind in kinds]
+    assert "nothing was saved" in result.stderr
+    assert command("profile", *outputs, "-m", "this").returncode == 0
+    assert not any("plain" in (tmp_path / kind).read_text() for kind in kinds)
+
+
+def test_a_timeline_with_its_metadata_last_is_replaced(saved, tmp_path):
+    timeline = json.loads(saved["timeline"])
+    (tmp_path / "timeline").write_text(json.dumps(dict(reversed(timeline.items()))))
+    assert command("profile", "--timeline", tmp_path / "timeline", "-m", "this").returncode == 0
+
+
+def test_one_output_does_not_replace_another(tmp_path):
+    result = command("profile", "--json", tmp_path / "x", "--html", tmp_path / "x", "-m", "this")
+    assert result.returncode == 1
+    assert json.loads((tmp_path / "x").read_text())["format"] == "kernlaunch-profile"
+
+
+@pytest.fixture(scope="module")
+def recorded():
+    """What tests/programs/recorded.py found, by the name of each of its functions."""
+    return run(TESTS / "programs/recorded.py", on=False).value
+
+
+def test_space_follows_use(recorded):
+    assert recorded["many_children"]["launches"] == 20
+    assert recorded["many_children"]["bytes"] < 20 * 16_384
+
+
+def test_a_forked_child_may_leave_the_block(recorded):
+    assert recorded["child_leaves_the_block"] == 2
+
+
+def test_an_enclosing_profile_has_the_inner_ones_launches(recorded):
+    assert recorded["nested"] == [2, 4]
+
+
+def test_long_names_and_many_names_stay_apart(recorded):
+    assert recorded["long_names"] == {"a": 1, "b": 2}
+    assert recorded["many_names"] == 2100
+
+
+def test_a_full_folder_shortens_the_timeline_and_keeps_the_totals(recorded):
+    found = recorded["room_for_few_events"]
+    assert (found["launches"], found["incomplete"]) == (1000, None)
+    assert 0 < found["events"] == 1000 - found["dropped"] < 1000
+
+
+def test_a_profile_that_found_no_room_says_so(recorded):
+    assert "This profile is incomplete" in recorded["no_room"]
+    assert "File too large" in recorded["no_room"]
+    assert "This profile is incomplete" in recorded["no_folder"]
+
+
+def test_a_failed_save_keeps_the_earlier_file(recorded):
+    assert recorded["failed_saves"] == ["earlier"] * 3

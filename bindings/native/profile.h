@@ -1,7 +1,7 @@
-// The profiler's recording side. Each process writes to a mapped file of a fixed size, so memory is
-// bounded and nothing is lost however the process ends.
+// The profiler's recording side: it times calls, and hands each one to the process's ProfileFile.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <optional>
@@ -14,24 +14,36 @@ namespace kernlaunch {
 inline std::atomic<bool> profiling_flag{false};
 inline bool profiling() { return profiling_flag.load(std::memory_order_relaxed); }
 
+// How a call came in. Stock's costs differ widely between these, so only like is compared with
+// like.
+enum class EntryPoint : std::uint8_t {
+  Kernel,      // kernel[grid](...) or kernel.run(...)
+  Compiled,    // compiled[grid](...)
+  Launcher,    // compiled.run(...)
+  Standalone,  // our own API, which stock does not have
+};
+inline constexpr std::array kEntryPointNames{"kernel", "compiled", "launcher", "standalone"};
+
 // What a thread has counted of its current call. The thread keeps it, and not the call's stack,
 // which a greenlet may reuse while Python runs.
 struct Tally {
   bool open;
   bool cold;
+  EntryPoint entry_point;
   Counters* kernel;
   std::uint64_t launches;
   std::uint64_t start;
   std::uint64_t callback_ticks;
   std::uint64_t driver_ticks;
+  std::uint64_t stand_in_ticks;  // spent inside the dry-run driver
 };
 
 // One call of a kernel, from its outermost layer. The layers inside it add to it.
 class Span {
  public:
-  Span() {
+  explicit Span(EntryPoint entry_point = EntryPoint::Kernel) {
     if (profiling()) [[unlikely]] {
-      begin();
+      begin(entry_point);
     }
   }
   Span(const Span&) = delete;
@@ -50,12 +62,13 @@ class Span {
   // Times the driver's launch call.
   class Driver;
 
-  // Calls `function` in a span that is charged to `kernel`. For timing stock Triton.
-  static nb::object time_call(const std::string& kernel, nb::handle function, const nb::args& args,
-                              const nb::kwargs& keywords);
+  // Whether this thread is inside a span, to which a new one would only add.
+  static bool is_open();
+  // For stock Triton, whose launches do not pass through a Driver timer.
+  static void count_launch(Counters& kernel);
 
  private:
-  [[gnu::noinline]] void begin();
+  [[gnu::noinline]] void begin(EntryPoint entry_point);
   [[gnu::noinline]] static void end();
 
   bool open_ = false;
@@ -112,6 +125,9 @@ inline nb::object call_back(nb::handle function, nb::handle argument) {
 
 // Counts a fallback in the profile.
 void profile_fallback(Counters& kernel, Fallback reason);
+
+// Binds the wrapper that times stock Triton.
+void bind_stock_timer(nb::module_& module);
 
 void bind_profile(nb::module_& module);
 

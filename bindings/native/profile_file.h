@@ -1,49 +1,67 @@
-// What one process's profile file holds. It is read back by the same build, so it has no version.
+// One process's profile. It lives in mapped files, so nothing is lost however the process ends, and
+// they grow with use. The same build reads them back, so they have no version.
 #pragma once
 
-#include <array>
-#include <bit>
+#include <cstddef>
 #include <cstdint>
+#include <string>
 
 #include "bindings/native/counters.h"
+#include "bindings/native/profile.h"
 
 namespace kernlaunch {
 
-struct ProfileFile {
-  static constexpr std::size_t kKernels = 2048;  // The last one stands for all that come later.
-  static constexpr std::size_t kEvents = 1 << 17;
-  static constexpr unsigned kStepBits = 4;  // 16 buckets for each doubling
-  static constexpr std::size_t kBuckets = 40 << kStepBits;
+// No descriptor is kept, since the program may close those that it does not know.
+class MappedFile {
+ public:
+  explicit MappedFile(std::string path) : path_(std::move(path)) {}
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile();
 
-  static std::size_t bucket_of(std::uint64_t ticks) {
-    const unsigned shift = std::bit_width(ticks >> (kStepBits + 1));
-    return std::min<std::size_t>((shift << kStepBits) + (ticks >> shift), kBuckets - 1);
+  // Creates or extends the file, and may move the mapping. On failure, errno says why.
+  [[nodiscard]] bool grow(std::size_t size);
+
+  std::size_t size() const { return size_; }
+
+  template <typename T>
+  T& at(std::size_t offset) {
+    return *reinterpret_cast<T*>(static_cast<char*>(memory_) + offset);
   }
 
-  // The fewest ticks that fall in the bucket.
-  static std::uint64_t floor_of(std::size_t bucket) {
-    const unsigned shift = std::max<std::size_t>(bucket >> kStepBits, 1) - 1;
-    return std::uint64_t{bucket - (shift << kStepBits)} << shift;
-  }
+ private:
+  std::string path_;
+  void* memory_ = nullptr;
+  std::size_t size_ = 0;
+};
 
-  struct Kernel {
-    std::array<char, 512> name;
-    std::uint64_t launches, total, callbacks, driver;  // of warm calls, in ticks
-    std::uint64_t cold_calls, cold_total;
-    FallbackCounts fallbacks;
-    std::array<std::uint64_t, kBuckets> histogram;
-  };
+// Not thread-safe. It never throws or stops the program: what finds no room is left out, and the
+// folder is marked as incomplete.
+class ProfileFile {
+ public:
+  explicit ProfileFile(const std::string& folder);
 
-  struct Event {
-    std::uint64_t start, total;
-    std::uint32_t callbacks, driver, thread;
-    std::uint16_t kernel, cold;
-  };
+  void add_call(const Tally& call, std::uint64_t ticks, std::uint32_t thread);
+  void add_fallback(Counters& kernel, Fallback reason);
 
-  std::uint64_t kernel_count;
-  std::uint64_t event_count;  // Only the last kEvents are kept.
-  std::array<Kernel, kKernels> kernels;
-  std::array<Event, kEvents> events;
+  // Gives the kernels as dicts, the latest calls as tuples, and the number of all calls.
+  static nb::tuple read(const std::string& path);
+
+ private:
+  struct Header;
+  struct Kernel;
+  struct Event;
+
+  Kernel* record_of(Counters& kernel);
+  void add_event(const Event& event);
+  void mark_incomplete(int error);
+
+  std::string folder_;
+  std::string stem_;
+  std::uint64_t number_;  // Slots in Counters are good for one file.
+  MappedFile kernels_;    // a Header, and then each Kernel followed by its name
+  MappedFile events_;     // a ring
+  bool full_ = false;
 };
 
 }  // namespace kernlaunch

@@ -1,10 +1,13 @@
 """`with kernlaunch.profile()`."""
 
+import gc
 import os
+import weakref
 from pathlib import Path
 
 import pytest
-from fixtures import natively, warm
+import torch
+from fixtures import natively, tuned, warm
 
 import kernlaunch
 from harness import TESTS
@@ -58,3 +61,41 @@ def test_a_kernels_name_stays_text(kernel, x, tmp_path):
     profile.report.save_html(tmp_path / "page")
     assert "<b>" not in (tmp_path / "page").read_text()
     assert "<b>\\x1b[2J\\n" in str(profile.report)
+
+
+def test_a_launch_goes_on_when_its_cause_cannot_be_written(kernel, x):
+    with kernlaunch.profile(quiet=True) as profile:
+        kernel[(1,)](x, 5)
+        causes = Path(os.environ["KERNLAUNCH_PROFILE"], f"{os.getpid()}.causes")
+        causes.symlink_to("/dev/full")
+        try:
+            kernel[(1,)](x, 16)
+        finally:
+            causes.unlink()
+    assert profile.report.incomplete == "No space left on device"
+
+
+def test_a_launch_goes_on_when_its_cause_cannot_be_worked_out(kernel, x):
+    class Size(int):
+        def __getattr__(self, name):
+            raise (RuntimeError if name == "data_ptr" else AttributeError)(name)
+
+    tuner = tuned(kernel)
+    with kernlaunch.profile(quiet=True):
+        tuner[(1,)](x, 5)
+        tuner.cache[(Size(7), "torch.float32")] = tuner.configs[0]
+        tuner[(1,)](x, 6)
+    assert len(tuner.cache) == 3
+
+
+def test_a_cold_call_keeps_no_tensor_alive(kernel):
+    gc.disable()
+    try:
+        with kernlaunch.profile(quiet=True):
+            kernel[(1,)](x := torch.empty(4, device="cuda"), 5)
+            kernel[(1,)](x, 16)
+            reference = weakref.ref(x)
+            del x
+            assert reference() is None
+    finally:
+        gc.enable()

@@ -6,10 +6,13 @@ import signal
 import sys
 import threading
 import time
+from pathlib import Path
 
 import torch
 import triton
 import triton.language as tl
+
+import kernlaunch
 
 
 @triton.jit
@@ -40,6 +43,25 @@ def elsewhere(x):
     pass
 
 
+@triton.jit
+def mixed(x):
+    pass
+
+
+def launch_through_each_entry_point(x):
+    # Compiled ahead, so that the first launch only loads it, which is cold too.
+    compiled = mixed.warmup(x, grid=(1,))
+    for _ in range(3):
+        mixed[lambda _: (time.sleep(0.02), 1)[1:]](x)
+    for _ in range(10):
+        compiled[(1, 1, 1)](x)
+    for _ in range(500):
+        compiled.run(1, 1, 1, 0, compiled.function, compiled.packed_metadata, None, None, None, x)
+    saxpy = kernlaunch.load(Path(__file__).parents[2] / "examples/saxpy.ptx")["saxpy"]
+    for _ in range(10):
+        saxpy[1, 32](0, 1.0, None, None)
+
+
 def launch_elsewhere():
     x = torch.empty(4, device="cuda")
     for _ in range(100):
@@ -60,6 +82,7 @@ def main():
     for _ in range(20):
         slow_grid[lambda _: (time.sleep(0.002), 1)[1:]](x)
         hooked[(1,)](x)
+    launch_through_each_entry_point(x)
     launch_elsewhere()
     for kind in (threading.Thread, multiprocessing.get_context("spawn").Process):
         other = kind(target=launch_elsewhere)

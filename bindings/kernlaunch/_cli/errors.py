@@ -4,10 +4,12 @@ import sys
 from contextlib import suppress
 
 
-def report(command: str, error: Exception) -> None:
+def describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
-        message = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    else:
-        message = str(error) or type(error).__name__
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error) or type(error).__name__
+
+
+def report(command: str, error: Exception) -> None:
     with suppress(OSError):  # Standard error may be what failed.
-        print(f"{command}: {message}", file=sys.stderr)
+        print(f"{command}: {describe(error)}", file=sys.stderr)

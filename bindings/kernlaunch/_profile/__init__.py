@@ -4,31 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
-import tempfile
-import time
 from types import TracebackType
 
 from kernlaunch import _native, _switch, dryrun
-from kernlaunch._profile.report import Report, collect
-
-FOLDER_VARIABLE = "KERNLAUNCH_PROFILE"
-
-
-class Recording:
-    """A folder that processes record into, and the clock that makes sense of their ticks."""
-
-    def __init__(self) -> None:
-        self._folder = tempfile.TemporaryDirectory(prefix="kernlaunch-", ignore_cleanup_errors=True)
-        self.path = self._folder.name
-        self._start = _native.profile_ticks(), time.perf_counter_ns()
-
-    def finish(self, dry_run: bool) -> Report:
-        while time.perf_counter_ns() - self._start[1] < 1e6:  # Long enough to give the tick's rate.
-            time.sleep(1e-3)
-        ticks, nanoseconds = _native.profile_ticks(), time.perf_counter_ns()
-        rate = (nanoseconds - self._start[1]) / (ticks - self._start[0])
-        with self._folder:
-            return collect(self.path, self._start[0], rate, dry_run)
+from kernlaunch._profile.recording import FOLDER_VARIABLE, Recording
+from kernlaunch._profile.report import Report
 
 
 class profile:
@@ -56,7 +36,7 @@ class profile:
         self._record_into(self._outer)
         if not self._was_installed:
             _switch.uninstall()
-        self.report = self._recording.finish(dryrun.is_loaded())
+        self.report = self._recording.finish(dryrun.is_loaded(), self._outer)
         if not self._quiet:
             print(self.report, file=sys.stderr)
 

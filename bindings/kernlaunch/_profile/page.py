@@ -69,7 +69,7 @@ def render(report: Report) -> str:
         '<meta name="viewport" content="width=device-width">',
         f'<meta name="kernlaunch-profile-version" content="{VERSION}">',
         f"<style>{_STYLE}</style><h1>kernlaunch profile</h1>",
-        f"<p>Host time on {report.source}. Cold calls compile, load or tune, and stand apart. "
+        f"<p>{escape(' '.join(table.notes(report)))} "
         "Histograms show warm calls, and both of their axes are logarithmic.</p>",
         '<div class="wide"><table><tr>' + "".join(f"<th>{heading}" for heading in headings),
         *("<tr>" + "".join(f"<td>{escape(cell)}" for cell in row) for row in rows),

@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 import os
 from collections import Counter
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kernlaunch import _native
+from kernlaunch import _native, _outputs
 
 VERSION = 1
 
@@ -46,12 +47,30 @@ class KernelProfile:
     histogram: list[tuple[float, float, int]] = field(default_factory=list)
     #: Why it recompiled, retuned or fell back, and how often.
     causes: dict[str, int] = field(default_factory=dict)
-    #: The mean time of a launch under stock Triton, after a comparison.
+    #: The mean time of the same launches under stock Triton, after a comparison.
     stock_mean: float | None = None
+    #: Spent inside the dry-run driver, and left out of every other time.
+    stand_in: float = 0
+    #: The launches and their total time, by how they were called.
+    entry_points: dict[str, tuple[int, float]] = field(default_factory=dict)
 
     @property
     def saved(self) -> float | None:
         return None if self.stock_mean is None else self.stock_mean * self.launches - self.total
+
+    def compare_with(self, stock: KernelProfile) -> None:
+        """Price each launch as stock's through the same entry point. Others count as no saving."""
+        means = {
+            entry_point: total / launches
+            for entry_point, (launches, total) in stock.entry_points.items()
+            if launches and entry_point != "standalone"
+        }
+        if self.launches and means.keys() & self.entry_points.keys():
+            stock_total = sum(
+                means[entry_point] * launches if entry_point in means else total
+                for entry_point, (launches, total) in self.entry_points.items()
+            )
+            self.stock_mean = stock_total / self.launches
 
 
 class Event(NamedTuple):
@@ -73,15 +92,15 @@ class Report:
     events: list[Event] = field(repr=False)
     dropped_events: int
     dry_run: bool
-
-    @property
-    def source(self) -> str:
-        return "the dry-run driver" if self.dry_run else "a real GPU's driver"
+    #: Why some launches or causes could not be recorded, if any could not.
+    incomplete: str | None = None
 
     def compare_with(self, stock: Report) -> None:
-        means = {k.name: k.total / k.launches for k in stock.kernels if k.launches}
+        by_name = {kernel.name: kernel for kernel in stock.kernels}
         for kernel in self.kernels:
-            kernel.stock_mean = means.get(kernel.name)
+            if kernel.name in by_name:
+                kernel.compare_with(by_name[kernel.name])
+        self.incomplete = self.incomplete or stock.incomplete
 
     def __str__(self) -> str:
         from kernlaunch._profile import table
@@ -90,7 +109,7 @@ class Report:
 
     def save_json(self, path: str | os.PathLike[str]) -> None:
         kernels = [asdict(kernel) for kernel in self.kernels]
-        Path(path).write_text(json.dumps({**self._header("profile"), "kernels": kernels}, indent=1))
+        _outputs.save(path, json.dumps({**self._header("profile"), "kernels": kernels}, indent=1))
 
     def save_timeline(self, path: str | os.PathLike[str]) -> None:
         """Save the calls in the Trace Event format, which Perfetto opens."""
@@ -103,16 +122,21 @@ class Report:
             for e in self.events
         ]
         about = {**self._header("timeline"), "dropped_events": self.dropped_events}
-        trace = {"traceEvents": events, "displayTimeUnit": "ns", "metadata": about}
-        Path(path).write_text(json.dumps(trace))
+        trace = {"metadata": about, "displayTimeUnit": "ns", "traceEvents": events}
+        _outputs.save(path, json.dumps(trace))
 
     def save_html(self, path: str | os.PathLike[str]) -> None:
         from kernlaunch._profile import page
 
-        Path(path).write_text(page.render(self), encoding="utf-8")
+        _outputs.save(path, page.render(self).encode(errors="backslashreplace"))
 
     def _header(self, kind: str) -> dict[str, Any]:
-        return {"format": f"kernlaunch-{kind}", "version": VERSION, "dry_run": self.dry_run}
+        return {
+            "format": f"kernlaunch-{kind}",
+            "version": VERSION,
+            "dry_run": self.dry_run,
+            "incomplete": self.incomplete,
+        }
 
 
 def _quantile(histogram: list[tuple[float, float, int]], fraction: float) -> float:
@@ -127,34 +151,42 @@ def _merge(name: str, records: list[dict[str, Any]], rate: float) -> KernelProfi
 
     buckets: Counter[tuple[int, int]] = Counter()
     causes: Counter[str] = Counter()
+    entry_points: dict[str, tuple[int, float]] = {}
     for record in records:
+        for entry_point, (launches, ticks) in record["entry_points"].items():
+            earlier = entry_points.get(entry_point, (0, 0))
+            entry_points[entry_point] = earlier[0] + launches, earlier[1] + ticks * rate
         buckets.update({(low, high): count for low, high, count in record["buckets"]})
         for reason, count in record["fallbacks"].items():
             if reason in _FALLBACK_CAUSES:
                 causes[f"fell back: {_FALLBACK_CAUSES[reason]}"] += count
     histogram = [(low * rate, high * rate, n) for (low, high), n in sorted(buckets.items())]
+    total = sum(time for _, time in entry_points.values())
     return KernelProfile(
         name,
-        launches=added("launches"),
-        total=added("total") * rate,
+        launches=sum(launches for launches, _ in entry_points.values()),
+        total=total,
         median=_quantile(histogram, 0.5),
         p99=_quantile(histogram, 0.99),
-        binding=(added("total") - added("callbacks") - added("driver")) * rate,
+        binding=total - (added("callbacks") + added("driver")) * rate,
         callbacks=added("callbacks") * rate,
         driver=added("driver") * rate,
         cold_calls=added("cold_calls"),
         cold_total=added("cold_total") * rate,
         histogram=histogram,
         causes=dict(causes),
+        stand_in=added("stand_in") * rate,
+        entry_points=entry_points,
     )
 
 
 def collect(folder: str, start_tick: int, rate: float, dry_run: bool) -> Report:
     records: dict[str, list[dict[str, Any]]] = {}
     events, dropped = [], 0
-    for path in sorted(Path(folder).glob("*.bin")):
+    # The folders inside are those of profiles that ran within this one.
+    for path in sorted(Path(folder).rglob("*.kernels")):
         kernels, calls, count = _native.read_profile(str(path))
-        names = [kernel["name"].decode(errors="replace") for kernel in kernels]
+        names = [kernel["name"].decode(errors="backslashreplace") for kernel in kernels]
         for name, kernel in zip(names, kernels, strict=True):
             records.setdefault(name, []).append(kernel)
         process = int(path.name.split("-")[0])
@@ -164,9 +196,14 @@ def collect(folder: str, start_tick: int, rate: float, dry_run: bool) -> Report:
         dropped += count - len(calls)
 
     merged = {name: _merge(name, parts, rate) for name, parts in records.items()}
-    for path in sorted(Path(folder).glob("*.causes")):
-        for name, cause in map(json.loads, path.read_text().split("\n")[:-1]):
-            causes = merged.setdefault(name, KernelProfile(name)).causes
-            causes[cause] = causes.get(cause, 0) + 1
+    for path in sorted(Path(folder).rglob("*.causes")):
+        for line in path.read_text().splitlines():
+            with suppress(ValueError):  # It was cut short, by a full disk or the process's end.
+                name, cause = json.loads(line)
+                causes = merged.setdefault(name, KernelProfile(name)).causes
+                causes[cause] = causes.get(cause, 0) + 1
     ranked = sorted(merged.values(), key=lambda k: (k.total, k.cold_total), reverse=True)
-    return Report(ranked, events, dropped, dry_run)
+    failures = {os.strerror(int(path.stem)) for path in Path(folder).rglob("*.incomplete")}
+    # A child may be a dry run, though this process is not.
+    dry_run = dry_run or any(kernel.stand_in for kernel in ranked)
+    return Report(ranked, events, dropped, dry_run, "; ".join(sorted(failures)) or None)

@@ -13,15 +13,9 @@ def duration(nanoseconds: float) -> str:
     return f"{nanoseconds:.0f} ns"
 
 
-def _cells(kernel: KernelProfile, compared: bool) -> list[str]:
-    times = [
-        kernel.median,
-        kernel.p99,
-        kernel.total,
-        kernel.binding,
-        kernel.callbacks,
-        kernel.driver,
-    ]
+def _cells(kernel: KernelProfile, compared: bool, drivers: list[str]) -> list[str]:
+    times = [kernel.median, kernel.p99, kernel.total, kernel.binding, kernel.callbacks]
+    times += [kernel.driver if column == "driver" else kernel.stand_in for column in drivers]
     cells = [f"{kernel.launches:,}", *(duration(t) if kernel.launches else "-" for t in times)]
     cells += [f"{kernel.cold_calls:,}", duration(kernel.cold_total) if kernel.cold_calls else "-"]
     if compared and kernel.saved is not None and kernel.total:
@@ -35,9 +29,25 @@ def _cells(kernel: KernelProfile, compared: bool) -> list[str]:
 def rows(report: Report) -> list[list[str]]:
     """Return the headings, and then a row for each kernel."""
     compared = any(kernel.stock_mean is not None for kernel in report.kernels)
-    headings = ["kernel", "launches", "median", "p99", "total", "binding", "callbacks", "driver"]
+    drivers = ["driver"] if not report.dry_run or any(k.driver for k in report.kernels) else []
+    drivers += ["stand-in"] * report.dry_run
+    headings = ["kernel", "launches", "median", "p99", "total", "binding", "callbacks", *drivers]
     headings += ["cold calls", "cold time", *["stock total", "saved"] * compared]
-    return [headings, *(_cells(kernel, compared) for kernel in report.kernels)]
+    return [headings, *(_cells(kernel, compared, drivers) for kernel in report.kernels)]
+
+
+def notes(report: Report) -> list[str]:
+    """Return what a reader has to know about the figures."""
+    source = "Host time on a real GPU's driver."
+    if report.dry_run:
+        source = "Host time on the dry-run driver, whose own (stand-in) is in no other column."
+    lines = [source, "Cold calls compile, load or tune, and stand apart."] * bool(report.kernels)
+    if report.incomplete:
+        lines.append(
+            f"This profile is incomplete: writing to the temporary folder failed "
+            f"({report.incomplete}). Set TMPDIR to another."
+        )
+    return lines
 
 
 def causes(kernel: KernelProfile) -> list[str]:
@@ -50,10 +60,11 @@ def _printable(text: str) -> str:
 
 def as_text(report: Report) -> str:
     if not report.kernels:
-        return "kernlaunch profile: no kernel was launched through kernlaunch."
+        reason = "".join(notes(report)) or "no kernel was launched through kernlaunch."
+        return f"kernlaunch profile: {reason}"
     table = [[*cells, _printable(name)] for name, *cells in rows(report)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)][:-1]
-    lines = [f"Host time on {report.source}. Cold calls compile, load or tune, and stand apart."]
+    lines = notes(report)
     lines += ["  ".join([*map(str.rjust, row, widths), row[-1]]) for row in table]
     for kernel in report.kernels:
         if listed := causes(kernel):

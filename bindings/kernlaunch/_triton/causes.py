@@ -1,37 +1,37 @@
 """While a profile is recorded: why a kernel recompiles or retunes. Only cold calls come here."""
 
 import ast
-import json
-import os
 import reprlib
 import sys
 import traceback
 from collections import Counter
-from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import triton
 
 from kernlaunch import _native
-from kernlaunch._profile import FOLDER_VARIABLE
+from kernlaunch._profile import recording
 from kernlaunch._triton.names import kernel_name
 from kernlaunch._triton.replacements import Replacements
+from kernlaunch._triton.stock_timers import time_stock as time_stock
 
 _MOST_CAUSES = 200  # for each kernel
 _UNKNOWN = object()
 
 _written: Counter[str] = Counter()
-# The ints that each variant was compiled for, by kernel name and variant.
-_first_values: dict[tuple[str, str], dict[str, int]] = {}
+# The ints that each variant was compiled for, by Python function and variant.
+_first_values: WeakKeyDictionary[Any, dict[str, dict[str, int]]] = WeakKeyDictionary()
+
+_short = reprlib.Repr()
+_short.maxstring = _short.maxother = 120
 
 
 def _write(name: str, cause: str) -> None:
     _written[name] += 1
-    path = os.path.join(os.environ.get(FOLDER_VARIABLE, ""), f"{os.getpid()}.causes")
-    if _written[name] <= _MOST_CAUSES and os.path.isdir(os.path.dirname(path)):
-        with open(path, "a") as file:
-            print(json.dumps([name, cause]), file=file)
+    if _written[name] <= _MOST_CAUSES:
+        recording.add_cause(name, cause)
 
 
 def _brief(value: object) -> str:
@@ -39,7 +39,7 @@ def _brief(value: object) -> str:
         return f"another {type(value).__name__}"
     if isinstance(value, tuple):
         return f"({', '.join(map(_brief, value))})"
-    return reprlib.repr(value)
+    return _short.repr(value)
 
 
 def _describe(entry: Any, other: Any, value: object = _UNKNOWN) -> str:
@@ -77,15 +77,15 @@ def _recompile_cause(
 ) -> str | None:
     device = triton.runtime.driver.active.get_current_device()
     cache, memo, *_ = function.device_caches[device]
-    name = function.__name__
-    known = [(key, text) for key, text in list(memo.items()) if text in cache][-_MOST_CAUSES:]
-    this = name, repr(tuple(entries))
-    seen_before = this in _first_values
-    if len(_first_values) < 100 * _MOST_CAUSES:
-        _first_values[this] = {k: v for k, v in bound.items() if type(v) is int}
+    keys = [(key, text) for key, text in list(memo.items()) if isinstance(text, str)]
+    known = [(key, text) for key, text in keys if text in cache][-_MOST_CAUSES:]
+    first_values, this = _first_values.setdefault(function.fn, {}), repr(tuple(entries))
+    seen_before = this in first_values
+    if len(first_values) < _MOST_CAUSES:
+        first_values[this] = {k: v for k, v in bound.items() if type(v) is int}
 
     def changes(old_entries: Any, old_options: str) -> list[str]:
-        values = _first_values.get((name, repr(old_entries)), {})
+        values = first_values.get(repr(old_entries), {})
         return [
             f"argument `{parameter}`: {_describe(old, new, values.get(parameter, _UNKNOWN))}, "
             f"then {_describe(new, old, value)}"
@@ -100,7 +100,7 @@ def _recompile_cause(
         return "; ".join(nearest) or "a function that it was given has changed"
     if any(entry[0] for entry in function.device_caches.values()):
         return f"its first launch on cuda:{device}"
-    return "Triton's cache of it was cleared" if seen_before or len(memo) > 1 else None
+    return "Triton's cache of it was cleared" if seen_before or len(keys) > 1 else None
 
 
 def _retune_cause(tuner: Any, keywords: dict[str, Any]) -> str | None:
@@ -120,44 +120,36 @@ def _retune_cause(tuner: Any, keywords: dict[str, Any]) -> str | None:
     return "; ".join(dict.fromkeys(nearest)) or None
 
 
+def _is_tuning() -> bool:
+    trial = triton.runtime.Autotuner._bench.__code__
+    # From the caller's frame: holding our own would be a cycle, and keep the call's tensors alive.
+    return any(frame.f_code is trial for frame, _ in traceback.walk_stack(sys._getframe(1)))
+
+
 def observe(replacements: Replacements) -> None:
     _written.clear()
     _first_values.clear()
     pack_arguments, prune = triton.JITFunction._pack_args, triton.runtime.Autotuner.prune_configs
-    tuning = sys.modules["triton.runtime.autotuner"].Autotuner._bench.__code__
 
-    def on_compile(self: Any, backend: Any, keywords: Any, *binding: Any) -> Any:
-        _native.mark_cold()
-        # Trying each config is what tuning is, and needs no explaining.
-        frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
-        cause = _recompile_cause(self, *binding)
-        if cause and not any(frame.f_code is tuning for frame in frames):
-            _write(self.__name__, f"recompiled: {cause}")
-        return pack_arguments(self, backend, keywords, *binding)
+    # Explaining a call runs its arguments' __repr__ and __eq__, and must never make it fail.
 
-    def on_tune(self: Any, keywords: Any) -> Any:
+    def on_compile(
+        self: Any, backend: Any, kwargs: Any, bound_args: Any, specialization: Any, options: Any
+    ) -> Any:
         _native.mark_cold()
-        if cause := _retune_cause(self, keywords):
-            _write(kernel_name(self), f"retuned: {cause}")
-        return prune(self, keywords)
+        with suppress(Exception):
+            cause = _recompile_cause(self, bound_args, specialization, options)
+            # Trying each config is what tuning is, and needs no explaining.
+            if cause and not _is_tuning():
+                _write(self.__name__, f"recompiled: {cause}")
+        return pack_arguments(self, backend, kwargs, bound_args, specialization, options)
+
+    def on_tune(self: Any, kwargs: Any) -> Any:
+        _native.mark_cold()
+        with suppress(Exception):
+            if cause := _retune_cause(self, kwargs):
+                _write(kernel_name(self), f"retuned: {cause}")
+        return prune(self, kwargs)
 
     replacements.set(triton.JITFunction, "_pack_args", on_compile)
     replacements.set(triton.runtime.Autotuner, "prune_configs", on_tune)
-
-
-def time_stock(replacements: Replacements) -> None:
-    """Time `kernel[grid](...)` and `compiled[grid](...)`, and change nothing else about Triton."""
-
-    def timing(subscript: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-        def timed(self: Any, grid: Any) -> Any:
-            torch = sys.modules.get("torch")
-            if torch is not None and torch.compiler.is_dynamo_compiling():
-                return subscript(self, grid)
-            name = kernel_name(getattr(self, "src", self) if type(self) is compiled else self)
-            return partial(_native.time_call, name, subscript(self, grid))
-
-        return timed
-
-    compiled = triton.compiler.CompiledKernel
-    for owner in (triton.KernelInterface, compiled):
-        replacements.set(owner, "__getitem__", timing(owner.__getitem__))

@@ -1,0 +1,70 @@
+"""For `profile --compare`: timing stock Triton, at the entry points where we time ourselves."""
+
+import sys
+from collections.abc import Callable
+from functools import update_wrapper
+from typing import Any
+
+import triton
+
+from kernlaunch import _native
+from kernlaunch._native import timed as _timed  # type: ignore[attr-defined, unused-ignore]
+from kernlaunch._triton.names import kernel_name
+from kernlaunch._triton.replacements import Replacements
+
+
+def _is_tracing() -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and torch.compiler.is_dynamo_compiling()
+
+
+def _source_name(source: Any, metadata: Any) -> str:
+    """The name under which our own launcher counts a compiled kernel."""
+    return getattr(getattr(source, "fn", None), "__name__", None) or str(metadata.name)
+
+
+def time_stock(replacements: Replacements) -> None:
+    """Time each way in that we time under kernlaunch, and change nothing else about Triton."""
+
+    def time_subscript(owner: Any, entry_point: str, name: Callable[[Any], str]) -> None:
+        subscript = owner.__getitem__
+
+        def timed_subscript(self: Any, grid: Any) -> Any:
+            launch = subscript(self, grid)
+            return launch if _is_tracing() else _timed(launch, entry_point, name(self))
+
+        replacements.set(owner, "__getitem__", timed_subscript)
+
+    def timed(method: Any, entry_point: str, name: Callable[[Any], str]) -> Any:
+        return update_wrapper(_timed(method, entry_point, name), method)
+
+    time_subscript(triton.KernelInterface, "kernel", kernel_name)
+    time_subscript(
+        triton.compiler.CompiledKernel, "compiled", lambda k: _source_name(k.src, k.metadata)
+    )
+    for owner in (triton.JITFunction, triton.runtime.Autotuner):
+        replacements.set(owner, "run", timed(owner.run, "kernel", kernel_name))
+
+    # Dynamo traces through Heuristics.run, so that one has to stay a Python function.
+    heuristics = triton.runtime.Heuristics
+    plain_run, timed_run = heuristics.run, timed(heuristics.run, "kernel", kernel_name)
+
+    def run_heuristics(*args: Any, **kwargs: Any) -> Any:
+        return (plain_run if _is_tracing() else timed_run)(*args, **kwargs)
+
+    replacements.set(heuristics, "run", update_wrapper(run_heuristics, plain_run))
+
+    launcher = sys.modules["triton.backends.nvidia.driver"].CudaLauncher
+    build = launcher.__init__
+
+    def build_and_name(self: Any, src: Any, metadata: Any) -> None:
+        _native.mark_cold()  # This loads the kernel, and may run a C compiler.
+        self._kernel_name = _source_name(src, metadata)
+        build(self, src, metadata)
+
+    replacements.set(launcher, "__init__", build_and_name)
+    replacements.set(
+        launcher,
+        "__call__",
+        timed(launcher.__call__, "launcher", lambda self: getattr(self, "_kernel_name", "?")),
+    )
