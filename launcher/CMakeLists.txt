@@ -1,6 +1,6 @@
 add_library(launcher STATIC
-  device.cpp driver.cpp error.cpp kernel.cpp lifetime.cpp memory.cpp module.cpp plan.cpp
-  tensor_map.cpp)
+  capture.cpp device.cpp driver.cpp error.cpp kernel.cpp lifetime.cpp memory.cpp module.cpp
+  plan.cpp tensor_map.cpp)
 target_include_directories(launcher SYSTEM PUBLIC ${CUDA_INCLUDE})
 target_link_libraries(launcher PUBLIC signature Threads::Threads ${CMAKE_DL_LIBS})
 
@@ -8,7 +8,8 @@ add_library(kernlaunch SHARED c_api.cpp)
 target_link_libraries(kernlaunch PRIVATE launcher)
 target_include_directories(kernlaunch INTERFACE
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
-target_link_options(kernlaunch PRIVATE -static-libstdc++ LINKER:--gc-sections LINKER:-z,defs
+# It cannot be unloaded: the driver, and threads that end, call back into it.
+target_link_options(kernlaunch PRIVATE -static-libstdc++ LINKER:--gc-sections LINKER:-z,defs,-z,nodelete
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
 # In a wheel, the package's folder is the prefix. Wheels cannot hold the links that versions need.

@@ -6,17 +6,22 @@
 #include "launcher/error.h"
 #include "launcher/include/kernlaunch.h"
 #include "launcher/kernel.h"
+#include "launcher/thread_instance.h"
 #include "signature/text.h"
 
 namespace kernlaunch {
 namespace {
 
-thread_local std::string last_error;
+struct LastError {
+  std::string text;
+};
+
+std::string& last_error() { return thread_instance<LastError>().text; }
 
 // In a catch block.
 [[gnu::cold]] kernlaunch_status report(const std::string& subject) {
   const auto keep = [&](const std::exception& error, kernlaunch_status status) {
-    last_error = subject + error.what();
+    last_error() = subject + error.what();
     return status;
   };
   try {
@@ -30,7 +35,7 @@ thread_local std::string last_error;
   } catch (const std::out_of_range& error) {
     return keep(error, KERNLAUNCH_NOT_FOUND);
   } catch (const std::bad_alloc&) {
-    last_error = "out of memory";  // Short enough to need none.
+    last_error() = "out of memory";  // Short enough to need none.
     return KERNLAUNCH_OUT_OF_MEMORY;
   } catch (const std::exception& error) {
     return keep(error, KERNLAUNCH_INVALID_ARGUMENT);
@@ -109,6 +114,12 @@ LaunchOptions to_options(const kernlaunch_options& given) {
           .programmatic = given.pdl != 0};
 }
 
+// C fills the sizes that an initialiser leaves out with zeros, and the last is always among them.
+[[noreturn, gnu::cold]] void refuse_grid(kernlaunch_dim3 grid) {
+  throw std::invalid_argument(concat("the grid is ", to_string({grid.x, grid.y, grid.z}),
+                                     ": give all three sizes, with 1 for those that are not used"));
+}
+
 [[noreturn, gnu::cold]] void refuse_arguments(const kernlaunch_signature& signature,
                                               const kernlaunch_arg* args, std::size_t count) {
   if (count != signature.param_count) {
@@ -143,7 +154,7 @@ struct kernlaunch_plan {
   Exported exported;
 };
 
-const char* kernlaunch_last_error() { return last_error.c_str(); }
+const char* kernlaunch_last_error() { return last_error().c_str(); }
 
 kernlaunch_status kernlaunch_inspect(const void* image, size_t size,
                                      const kernlaunch_signatures** result) {
@@ -161,7 +172,7 @@ kernlaunch_status kernlaunch_load(const void* image, size_t size, kernlaunch_mod
   return create(result, [&] {
     require(image, "image");
     ensure_context(0);
-    release_if_due(nullptr);
+    release_if_due();
     return new kernlaunch_module{
         std::make_shared<Library>(std::string_view(static_cast<const char*>(image), size))};
   });
@@ -196,6 +207,7 @@ kernlaunch_status kernlaunch_launch(const kernlaunch_plan* plan, kernlaunch_dim3
                                     const kernlaunch_arg* args, size_t count) {
   try {
     require(plan, "plan");
+    if (!grid.z && (grid.x || grid.y)) refuse_grid(grid);
     const kernlaunch_signature& signature = plan->exported.view();
     if (count != signature.param_count || (count && !args))
       refuse_arguments(signature, args, count);

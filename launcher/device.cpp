@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <utility>
 
 #include "signature/text.h"
 
@@ -17,6 +18,17 @@ CUdevice device_handle(int device) {
     throw_driver_error(result, concat("there is no device ", device));
   }
   return handle;
+}
+
+// CUDA 12's first cuStreamGetCtx refuses the stream of a green context.
+std::pair<CUcontext, CUgreenCtx> contexts_of(CUstream stream) {
+  CUcontext context = nullptr;
+  CUgreenCtx green = nullptr;
+  const Driver& cuda = driver();
+  check(cuda.StreamGetContexts ? cuda.StreamGetContexts(stream, &context, &green)
+                               : cuda.StreamGetCtx(stream, &context),
+        "finding a stream's context");
+  return {context, green};
 }
 
 }  // namespace
@@ -89,10 +101,20 @@ int ensure_context(int device) {
   return required_device();
 }
 
+CUcontext owning_context(CUstream stream) {
+  return contexts_of(is_special(stream) ? nullptr : stream).first;
+}
+
+CUcontext exact_context(CUstream stream) {
+  if (is_special(stream)) return current_context();
+  auto [context, green] = contexts_of(stream);
+  if (green) check(driver().CtxFromGreenCtx(&context, green), "finding a stream's context");
+  return context;
+}
+
 StreamHome StreamHome::of(CUstream stream) {
   if (is_special(stream)) return {};
-  CUcontext context = nullptr;
-  check(driver().StreamGetCtx(stream, &context), "finding a stream's context");
+  CUcontext context = owning_context(stream);
   const ContextScope scope(context == current_context() ? nullptr : context);
   return {context, required_device()};
 }

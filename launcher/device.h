@@ -50,7 +50,14 @@ inline bool is_special(CUstream stream) {
   return !stream || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
 }
 
-// Where a stream's work runs. For a special stream, null and kNoDevice.
+// The context that owns what is created on `stream`, or in the current context for a special
+// stream. A green context owns nothing, and may be destroyed first: its device's primary does.
+CUcontext owning_context(CUstream stream = nullptr);
+
+// The context that a stream belongs to, even a green one. It is valid for as long as the stream.
+CUcontext exact_context(CUstream stream);
+
+// The owning context and the device of a stream. For a special stream, null and kNoDevice.
 struct StreamHome {
   static StreamHome of(CUstream stream);
 

@@ -33,9 +33,14 @@ void* open_library() {
 }
 
 template <typename Function>
-void resolve(void* library, const char* name, Function& function) {
+bool find(void* library, const char* name, Function& function) {
   function = reinterpret_cast<Function>(dlsym(library, name));
-  if (!function) {
+  return function != nullptr;
+}
+
+template <typename Function>
+void resolve(void* library, const char* name, Function& function) {
+  if (!find(library, name, function)) {
     throw DriverNotFound(
         concat(kLibrary, " has no ", name, ". Install a driver for CUDA 12.0 or newer."));
   }
@@ -49,8 +54,9 @@ const Driver* open_driver() {
 #define KERNLAUNCH_RESOLVE(name, version, suffix) resolve(library, "cu" #name #suffix, table->name);
   KERNLAUNCH_DRIVER_FUNCTIONS(KERNLAUNCH_RESOLVE)
 #undef KERNLAUNCH_RESOLVE
-  table->KernelGetParamInfo =
-      reinterpret_cast<PFN_cuKernelGetParamInfo_v12040>(dlsym(library, "cuKernelGetParamInfo"));
+  find(library, "cuCtxFromGreenCtx", table->CtxFromGreenCtx);
+  find(library, "cuKernelGetParamInfo", table->KernelGetParamInfo);
+  find(library, "cuStreamGetCtx_v2", table->StreamGetContexts);
 
   Dl_info info{};
   if (dladdr(reinterpret_cast<void*>(table->Init), &info)) table->path = info.dli_fname;

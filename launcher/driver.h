@@ -28,6 +28,7 @@ namespace kernlaunch {
   X(DriverGetVersion, 2020, )                 \
   X(EventCreate, 2000, )                      \
   X(EventDestroy, 4000, _v2)                  \
+  X(EventQuery, 2000, )                       \
   X(EventRecord, 2000, )                      \
   X(FuncGetAttribute, 2020, )                 \
   X(FuncSetAttribute, 9000, )                 \
@@ -67,7 +68,10 @@ struct Driver {
   KERNLAUNCH_DRIVER_FUNCTIONS(KERNLAUNCH_DECLARE)
 #undef KERNLAUNCH_DECLARE
 
-  PFN_cuKernelGetParamInfo_v12040 KernelGetParamInfo = nullptr;  // null before CUDA 12.4
+  // Null in a driver that is older than the version in the type's name.
+  PFN_cuCtxFromGreenCtx_v12040 CtxFromGreenCtx = nullptr;
+  PFN_cuKernelGetParamInfo_v12040 KernelGetParamInfo = nullptr;
+  PFN_cuStreamGetCtx_v12050 StreamGetContexts = nullptr;  // cuStreamGetCtx_v2
 
   std::string path;
   int version = 0;  // 13000 for CUDA 13.0

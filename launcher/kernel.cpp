@@ -80,14 +80,40 @@ Library::Library(std::string_view bytes, std::string_view source) : device_(requ
       add_kinds(own->second, described);
   }
 
-  const std::string terminated(image.bytes);  // PTX needs the NUL, and binaries the alignment.
-  if (const CUresult result = driver().LibraryLoadData(&handle_, terminated.c_str(),
+  resource_ = std::make_shared<Resource>(
+      [handles = handles_, log = log_] {
+        for (CUlibrary handle : *handles) driver().LibraryUnload(handle);
+      },
+      bytes.size());
+  if (const auto containers = containers_of(image); containers.size() > 1) {
+    load_containers(containers);
+  } else {
+    load(image.bytes);
+  }
+}
+
+CUlibrary Library::load(std::string_view bytes) {
+  const std::string terminated(bytes);  // PTX needs the NUL, and binaries the alignment.
+  CUlibrary handle = nullptr;
+  if (const CUresult result = driver().LibraryLoadData(&handle, terminated.c_str(),
                                                        log_->options.data(), log_->values.data(),
                                                        log_->options.size(), nullptr, nullptr, 0)) {
     explain_failure(result, "loading the image");
   }
-  resource_ = std::make_shared<Resource>(
-      [handle = handle_, log = log_] { driver().LibraryUnload(handle); }, bytes.size());
+  return handles_->emplace_back(handle);
+}
+
+void Library::load_containers(const std::vector<std::string_view>& containers) {
+  for (const std::string_view container : containers) {
+    Kernels inside;
+    try {
+      inside = read_kernels(identify(container), architecture_of(device_));
+    } catch (const ImageError&) {
+      continue;  // The whole image has been read, so this one just has nothing for the device.
+    }
+    CUlibrary handle = load(container);
+    for (const auto& [name, signature] : inside) handle_of_.emplace(name, handle);
+  }
 }
 
 void Library::explain_failure(CUresult result, const std::string& doing) const {
@@ -100,7 +126,9 @@ Kernel::Kernel(std::shared_ptr<const Library> library, std::string_view name)
     : library_(std::move(library)), entry_(find_kernel(library_->kernels(), name)) {
   const int device = ensure_context(library_->device_);
   int static_shared = 0;
-  CUresult result = driver().LibraryGetKernel(&handle_, library_->handle_, this->name().c_str());
+  const auto own = library_->handle_of_.find(this->name());
+  CUlibrary holder = own == library_->handle_of_.end() ? library_->handles_->at(0) : own->second;
+  CUresult result = driver().LibraryGetKernel(&handle_, holder, this->name().c_str());
   if (result == CUDA_SUCCESS) {
     result = driver().KernelGetAttribute(&static_shared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES,
                                          handle_, device);

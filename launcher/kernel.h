@@ -32,10 +32,14 @@ class Library {
     std::array<void*, 2> values{text.data(), reinterpret_cast<void*>(text.size() - 1)};
   };
 
+  CUlibrary load(std::string_view bytes);
+  void load_containers(const std::vector<std::string_view>& containers);
   [[noreturn]] void explain_failure(CUresult result, const std::string& doing) const;
 
   Kernels kernels_;
-  CUlibrary handle_ = nullptr;
+  // The driver loads only the first container of a fatbin, so each is a library of its own.
+  std::shared_ptr<std::vector<CUlibrary>> handles_ = std::make_shared<std::vector<CUlibrary>>();
+  std::map<std::string, CUlibrary, std::less<>> handle_of_;  // by kernel, where there are several
   int device_;
   std::shared_ptr<JitLog> log_ = std::make_shared<JitLog>();
   std::shared_ptr<Resource> resource_;

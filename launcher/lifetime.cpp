@@ -1,7 +1,7 @@
 #include "launcher/lifetime.h"
 
 #include <mutex>
-#include <tuple>
+#include <stdexcept>
 #include <utility>
 #include <vector>
 
@@ -26,15 +26,15 @@ Dropped& dropped() {
   return instance;
 }
 
-void CUDA_CB graph_destroyed(void* owner) { delete static_cast<std::shared_ptr<Resource>*>(owner); }
-
 void release_all(const Releases& releases) {
   if (releases.empty()) return;
-  // Freeing is barred while another thread captures, unless this thread says that it knows better.
-  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-  const bool relaxed = driver().ThreadExchangeStreamCaptureMode(&mode) == CUDA_SUCCESS;
-  for (const auto& release : releases) release_quietly(release);
-  if (relaxed) driver().ThreadExchangeStreamCaptureMode(&mode);
+  const RelaxedCaptureMode relaxed;  // Another thread may capture a stream that we do not know.
+  for (const auto& release : releases) {
+    try {
+      release();
+    } catch (const DriverError&) {  // NOLINT(bugprone-empty-catch): nobody is left to tell.
+    }
+  }
 }
 
 // A kernel may have been launched, or a buffer used, on any device.
@@ -42,18 +42,11 @@ void synchronize_active_devices() {
   for (int device = 0; device < device_count(); ++device) {
     if (!is_active(device)) continue;
     const ContextScope scope(primary_context(device));
-    check(driver().CtxSynchronize(), "waiting for another device");
+    wait_for_context();
   }
 }
 
 }  // namespace
-
-void release_quietly(const std::function<void()>& release) noexcept {
-  try {
-    release();
-  } catch (const DriverError&) {  // NOLINT(bugprone-empty-catch)
-  }
-}
 
 Resource::~Resource() {
   Dropped& all = dropped();
@@ -62,27 +55,33 @@ Resource::~Resource() {
   if (was_queued()) all.queued_bytes += bytes_;
 }
 
-// The driver destroys a graph's user objects only after its last replay has finished.
 void Resource::keep_in_graph(const Capture& capture) {
   if (last_capture_ == capture.id) return;
-  auto owner = std::make_unique<std::shared_ptr<Resource>>(shared_from_this());
-  CUuserObject object = nullptr;
-  check(driver().UserObjectCreate(&object, owner.get(), graph_destroyed, 1,
-                                  CU_USER_OBJECT_NO_DESTRUCTOR_SYNC),
-        "tying it to the graph");
-  std::ignore = owner.release();
-  const CUresult result =
-      driver().GraphRetainUserObject(capture.graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE);
-  if (result != CUDA_SUCCESS) driver().UserObjectRelease(object, 1);
-  check(result, "tying it to the graph");
+  capture.keep(shared_from_this());
   last_capture_ = capture.id;
 }
 
+bool has_idle() noexcept {
+  const std::lock_guard lock(dropped().mutex);
+  return !dropped().idle.empty();
+}
+
 void release_idle() noexcept {
+  if (!has_idle() || may_be_capturing()) return;
   std::unique_lock lock(dropped().mutex);
   const Releases idle = std::exchange(dropped().idle, {});
   lock.unlock();
   release_all(idle);
+}
+
+void wait_for_context() {
+  const int device = required_device();
+  if (is_being_captured(device)) {
+    throw std::invalid_argument("the device cannot be waited for during a capture");
+  }
+  const RelaxedCaptureMode relaxed;  // A capture on another device is none of our business.
+  check(driver().CtxSynchronize(), "waiting for the device");
+  forget_captures(device);
 }
 
 void synchronize() {
@@ -92,24 +91,30 @@ void synchronize() {
   const Releases queued = std::exchange(all.queued, {});
   const std::size_t bytes = std::exchange(all.queued_bytes, 0);
   lock.unlock();
-  try {
-    check(driver().CtxSynchronize(), "waiting for the device");
-    if (!queued.empty()) synchronize_active_devices();
-  } catch (const DriverError&) {
-    lock.lock();
+  const auto put_back = [&] {
+    const std::lock_guard again(all.mutex);
     all.queued.insert(all.queued.end(), queued.begin(), queued.end());
     all.queued_bytes += bytes;
+  };
+  try {
+    wait_for_context();
+    if (!queued.empty()) {
+      if (may_be_capturing()) return put_back();
+      synchronize_active_devices();
+    }
+  } catch (const std::exception&) {
+    put_back();
     throw;
   }
   release_all(queued);
   release_idle();
 }
 
-void release_if_due(CUstream stream) {
+void release_if_due() {
   std::unique_lock lock(dropped().mutex);
   const bool due = dropped().queued.size() >= kDueCount || dropped().queued_bytes >= kDueBytes;
   lock.unlock();
-  if (due && !Capture::of(stream).graph) {
+  if (due && !may_be_capturing()) {
     synchronize();
   } else {
     release_idle();

@@ -6,30 +6,12 @@
 #include <functional>
 #include <memory>
 
-#include "launcher/device.h"
+#include "launcher/capture.h"
 
 namespace kernlaunch {
 
-// The capture that a stream is part of, if `graph` is not null.
-struct Capture {
-  CUgraph graph = nullptr;
-  cuuint64_t id = 0;
-
-  // The null stream cannot be captured, and the other special ones need a context first.
-  static Capture of(CUstream stream) {
-    if (!stream) return {};
-    Capture capture;
-    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-    const CUresult result = driver().StreamGetCaptureInfo(stream, &status, &capture.id,
-                                                          &capture.graph, nullptr, nullptr);
-    if (result == CUDA_ERROR_INVALID_CONTEXT && is_special(stream)) return {};
-    check(result, "asking whether the stream is captured");
-    return status == CU_STREAM_CAPTURE_STATUS_ACTIVE ? capture : Capture{};
-  }
-};
-
-// A module or an allocation. Destroying one makes no driver call, since that can happen anywhere:
-// during a capture, or on a thread of the driver's. The functions below do the releasing.
+// A module, an allocation or a stream. Destroying one makes no driver call, since that can happen
+// anywhere: during a capture, or on a thread of the driver's. The functions below do the releasing.
 class Resource : public std::enable_shared_from_this<Resource> {
  public:
   explicit Resource(std::function<void()> release, std::size_t bytes = 0)
@@ -58,17 +40,20 @@ class Resource : public std::enable_shared_from_this<Resource> {
   std::atomic<cuuint64_t> last_capture_{~cuuint64_t{0}};
 };
 
-// Nobody is left to tell about an error in a release, so it is dropped.
-void release_quietly(const std::function<void()>& release) noexcept;
+bool has_idle() noexcept;
 
-// Releases the dropped resources that no queued work can need. Waits for nothing, never throws.
+// Releases the dropped resources that no queued work can need, unless a capture may be under way.
+// The driver may block meanwhile.
 void release_idle() noexcept;
 
-// Waits for the current context's work, and releases every dropped resource.
+// Waits for the current context's work. Throws std::invalid_argument during a capture on its
+// device.
+void wait_for_context();
+
+// The same, and then releases every dropped resource, unless a capture may be under way elsewhere.
 void synchronize();
 
-// As release_idle(), but synchronizes once 64 resources or 64 MB are waiting for that. It does not
-// while `stream` is being captured.
-void release_if_due(CUstream stream);
+// As release_idle(), but synchronizes once 64 resources or 64 MB are waiting for that.
+void release_if_due();
 
 }  // namespace kernlaunch

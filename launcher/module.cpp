@@ -35,6 +35,11 @@ void unload_from(CUcontext context, CUmodule module) {
   check(driver().ModuleUnload(module), "unloading a module");
 }
 
+// Unloads it at the first release_idle() after the result is gone.
+std::shared_ptr<Resource> unload_later(CUcontext context, CUmodule module) {
+  return std::make_shared<Resource>([context, module] { unload_from(context, module); });
+}
+
 int function_attribute(CUfunction function, CUfunction_attribute attribute) {
   int value = 0;
   check(driver().FuncGetAttribute(&value, attribute, function), "reading the kernel's attributes");
@@ -70,7 +75,7 @@ LoadedKernel load_kernel(const std::string& name, const void* image, SharedMemor
   LoadedKernel kernel;
   CUcontext context = nullptr;
   try {
-    context = current_context();
+    context = owning_context();
     check(driver().ModuleLoadData(&kernel.module, image), "loading its image");
     check(driver().ModuleGetFunction(&kernel.function, kernel.module, name.c_str()),
           "finding it in its image");
@@ -80,7 +85,8 @@ LoadedKernel load_kernel(const std::string& name, const void* image, SharedMemor
         function_attribute(kernel.function, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
     allow_shared_memory(kernel.function, shared, device);
   } catch (const DriverError& error) {
-    if (kernel.module) driver().ModuleUnload(kernel.module);
+    if (kernel.module) unload_later(context, kernel.module);
+    release_idle();
     throw DriverError(error.code(), concat(name, ": ", error.detail()));
   }
   const std::lock_guard lock(registry().mutex);
@@ -97,9 +103,11 @@ void unload_module(CUmodule module) {
   all.module_of.erase(loaded.function);
   lock.unlock();
   const bool captured = std::exchange(loaded.captured, nullptr) != nullptr;
+  const bool deferred = captured || may_be_capturing();
+  if (deferred && !captured) unload_later(loaded.context, module);
   release_idle();
   try {
-    if (!captured) unload_from(loaded.context, module);
+    if (!deferred) unload_from(loaded.context, module);
   } catch (const DriverError& error) {
     if (error.code() != CUDA_ERROR_DEINITIALIZED) throw;
   }
@@ -111,10 +119,7 @@ void keep_for_capture(CUfunction function, const Capture& capture) {
   const auto known = all.module_of.find(function);
   if (known == all.module_of.end()) return;
   Loaded& loaded = all.loaded.at(known->second);
-  if (!loaded.captured) {
-    loaded.captured = std::make_shared<Resource>(
-        [context = loaded.context, module = known->second] { unload_from(context, module); });
-  }
+  if (!loaded.captured) loaded.captured = unload_later(loaded.context, known->second);
   const std::shared_ptr<Resource> resource = loaded.captured;
   lock.unlock();
   resource->use(capture);

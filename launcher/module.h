@@ -25,7 +25,7 @@ struct SharedMemoryRequest {
 LoadedKernel load_kernel(const std::string& name, const void* image, SharedMemoryRequest shared,
                          int device);
 
-// Unloads the module now or, if graphs have captured its kernel, once they are all gone.
+// Unloads the module now, or once no capture is under way and no graph has its kernel.
 void unload_module(CUmodule module);
 
 // Keeps the function's module loaded for as long as the capture's graph lives.

@@ -6,6 +6,8 @@
 #include <memory_resource>
 #include <type_traits>
 
+#include "launcher/thread_instance.h"
+
 namespace kernlaunch {
 
 // Uninitialised storage that belongs to one call. Up to `Inline` items live on the stack. More come
@@ -36,11 +38,13 @@ class StackBuffer {
  private:
   static constexpr std::size_t kItem = sizeof(T);  // NOLINT(bugprone-sizeof-expression)
 
-  static std::pmr::memory_resource& pool() {
-    static thread_local std::pmr::unsynchronized_pool_resource instance(
-        {.max_blocks_per_chunk = 4, .largest_required_pool_block = 1 << 20});
-    return instance;
-  }
+  struct Pool : std::pmr::unsynchronized_pool_resource {
+    Pool()
+        : unsynchronized_pool_resource(
+              {.max_blocks_per_chunk = 4, .largest_required_pool_block = 1 << 20}) {}
+  };
+
+  static Pool& pool() { return thread_instance<Pool>(); }
 
   [[gnu::noinline]] void grow(std::size_t capacity, std::size_t used) {
     // The pool aligns a block only as far as its size is a power of two.

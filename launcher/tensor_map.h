@@ -38,7 +38,11 @@ void encode_tiled(CUtensorMap& map, const TensorMapFormat& format, const GlobalT
 void encode_im2col(CUtensorMap& map, const TensorMapFormat& format, const GlobalTensor& tensor,
                    const Im2colWindow& window);
 
-// Drivers up to CUDA 13.1 set a bit in tiled maps that makes Blackwell fault on small tensors.
+// Drivers up to CUDA 13.3 set a bit that makes Blackwell fault on tensors of less than 128 KB.
+void avoid_small_tensor_fault(CUtensorMap& map, const TensorMapFormat& format,
+                              const GlobalTensor& tensor);
+
+// Triton's own form of that, which stops at CUDA 13.1 and takes some huge tensors for small ones.
 void work_around_small_tensor_fault(CUtensorMap& map, const TensorMapFormat& format,
                                     const GlobalTensor& tensor);
 

@@ -116,6 +116,20 @@ Signature read_info(const Bytes& section) {
   return signature;
 }
 
+// The driver would load only the first of several images in a row. The tables end a cubin.
+void check_nothing_follows(const Bytes& file, const Elf& elf) {
+  const auto& header = elf.getHeader();
+  const std::uint64_t end =
+      std::max<std::uint64_t>(header.e_shoff + header.e_shnum * sizeof(Elf::Elf_Shdr),
+                              header.e_phoff + header.e_phnum * sizeof(Elf::Elf_Phdr));
+  const std::size_t next = file.data.find_first_not_of('\0', end);
+  if (next == std::string_view::npos) return;
+  if (const auto rest = file.data.substr(next);
+      rest.starts_with("\177ELF") || rest.starts_with("\x50\xed\x55\xba")) {
+    file.fail(next, "another image follows this one. Give each a file of its own");
+  }
+}
+
 Kernels read_aligned(std::string_view bytes) {
   const Bytes file{bytes, "cubin"};
   const auto header = file.read<llvm::ELF::Elf64_Ehdr>(0, "the ELF header");
@@ -150,6 +164,7 @@ Kernels read_aligned(std::string_view bytes) {
     infos.emplace(std::string_view(name.data(), name.size()), contents);
   }
   if (!symbols) reject("cubin: it has no symbol table");
+  check_nothing_follows(file, elf);
 
   Kernels kernels;
   const llvm::StringRef symbol_names = unwrap(elf.getStringTableForSymtab(*symbols));

@@ -34,6 +34,7 @@ struct EntryHeader {
 constexpr std::uint32_t kMagic = 0xba55ed50;
 constexpr std::uint16_t kPtx = 1;
 constexpr std::uint16_t kCubin = 2;
+constexpr std::uint16_t kLtoIr = 8;
 constexpr std::uint64_t kOldCompression = 0x1000;
 constexpr std::uint64_t kLz4 = 0x2000;
 constexpr std::uint64_t kZstd = 0x8000;
@@ -58,29 +59,42 @@ struct Entry {
   }
 };
 
-void list_entries(const Bytes& container, std::vector<Entry>& entries) {
-  for (std::uint64_t at = 0; at < container.data.size();) {
-    const auto header = container.read<EntryHeader>(at, "an entry's header");
-    if (header.header_size < sizeof header) container.fail(at, "an entry's header is too short");
-    const Bytes payload = container.slice(at + header.header_size, header.padded_size, "an entry");
-    // The other kinds, such as LTO IR, cannot be launched as they are.
-    if (header.kind == kPtx || header.kind == kCubin) entries.push_back({header, payload});
+struct Container {
+  std::string_view bytes;  // with its header
+  std::vector<Entry> entries{};
+  bool has_lto_ir = false;
+};
+
+void list_entries(const Bytes& body, Container& container) {
+  for (std::uint64_t at = 0; at < body.data.size();) {
+    const auto header = body.read<EntryHeader>(at, "an entry's header");
+    if (header.header_size < sizeof header) body.fail(at, "an entry's header is too short");
+    const Bytes payload = body.slice(at + header.header_size, header.padded_size, "an entry");
+    // The other kinds cannot be launched as they are.
+    if (header.kind == kPtx || header.kind == kCubin)
+      container.entries.push_back({header, payload});
+    if (header.kind == kLtoIr) container.has_lto_ir = true;
     at += header.header_size + header.padded_size;
   }
 }
 
 // A library's .nv_fatbin section is several containers, with zeros between them.
-std::vector<Entry> list_entries(const Bytes& file) {
-  std::vector<Entry> entries;
+std::vector<Container> list_containers(const Bytes& file) {
+  std::vector<Container> containers;
   for (std::size_t at = 0; at != std::string_view::npos;
        at = file.data.find_first_not_of('\0', at)) {
     const auto header = file.read<ContainerHeader>(at, "the header");
     if (header.magic != kMagic || header.header_size < sizeof header)
       file.fail(at, "not a fatbin header");
-    list_entries(file.slice(at + header.header_size, header.size, "the container"), entries);
+    const Bytes body = file.slice(at + header.header_size, header.size, "the container");
+    containers.push_back({file.data.substr(at, header.header_size + header.size)});
+    list_entries(body, containers.back());
     at += header.header_size + header.size;
   }
+  return containers;
+}
 
+void check_expanded_sizes(const std::vector<Entry>& entries) {
   std::uint64_t expanded = 0;
   for (const Entry& entry : entries) {
     const std::uint64_t size = entry.is_compressed() ? entry.header.expanded_size : 0;
@@ -94,7 +108,6 @@ std::vector<Entry> list_entries(const Bytes& file) {
           0, concat("the entries expand to more than the limit of ", kMaxExpandedBytes, " bytes"));
     }
   }
-  return entries;
 }
 
 Kernels read_plain(const Entry& entry, std::string_view bytes) {
@@ -192,12 +205,32 @@ std::vector<Entry> choose(const std::vector<Entry>& entries, unsigned device) {
 
 }  // namespace
 
+std::vector<std::string_view> containers_of(const Image& image) {
+  if (image.format != Format::Fatbin) return {image.bytes};
+  std::vector<std::string_view> all;
+  for (const Container& container : list_containers({image.bytes, "fatbin"})) {
+    all.push_back(container.bytes);
+  }
+  return all;
+}
+
 Kernels read_fatbin(std::string_view bytes, std::optional<unsigned> architecture) {
-  std::vector<Entry> entries = list_entries({bytes, "fatbin"});
-  if (entries.empty()) reject("the fatbin holds no cubin and no PTX");
+  const std::vector<Container> containers = list_containers({bytes, "fatbin"});
+  std::vector<Entry> entries;
+  for (const Container& container : containers) {
+    std::ranges::copy(container.entries, std::back_inserter(entries));
+  }
+  if (entries.empty()) {
+    if (std::ranges::any_of(containers, &Container::has_lto_ir)) reject(kOnlyLtoIr);
+    reject("the fatbin holds no cubin and no PTX");
+  }
+  check_expanded_sizes(entries);
   if (architecture) {
     const std::string example = entries.back().describe();
-    entries = choose(entries, *architecture);
+    entries.clear();
+    for (const Container& container : containers) {
+      std::ranges::copy(choose(container.entries, *architecture), std::back_inserter(entries));
+    }
     if (entries.empty())
       reject("the fatbin holds nothing that runs on sm_", *architecture, ", only such as ",
              example);

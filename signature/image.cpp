@@ -67,6 +67,12 @@ Image identify(std::string_view bytes) {
   }
   if (bytes.starts_with("\177ELF")) return {Format::Cubin, bytes};
   if (bytes.starts_with("\x50\xed\x55\xba")) return {Format::Fatbin, bytes};
+  if (bytes.starts_with("!<arch>\n") || bytes.starts_with("!<thin>\n")) {
+    reject(
+        "the image is a static library (an ar archive): take its cubins out with "
+        "`cuobjdump -xelf all`");
+  }
+  if (bytes.starts_with("\xed\x43\x4e\x7f")) reject(kOnlyLtoIr);
   if (bytes.starts_with("BC\xc0\xde") || bytes.starts_with("\xde\xc0\x17\x0b")) {
     reject("the image is LLVM bitcode, which is not read: turn it into text with llvm-dis");
   }

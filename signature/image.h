@@ -32,8 +32,12 @@ struct Image {
 
 Image identify(std::string_view bytes);
 
+// The containers of a fatbin, which may have several in a row. For any other format, the image.
+std::vector<std::string_view> containers_of(const Image& image);
+
 // A fatbin holds each kernel several times. With an architecture, such as 90, only the entries that
-// the driver would choose are read. Without one all are, and what they disagree on is left out.
+// the driver would choose from each container are read. Without one all are, and what they disagree
+// on is left out.
 Kernels read_kernels(const Image& image, std::optional<unsigned> architecture = std::nullopt);
 
 // The kernel that `name` means: its own name, or its C++ name with or without parameters.

@@ -16,6 +16,8 @@
 
 #include <algorithm>
 
+#include "signature/ir_limits.h"
+#include "signature/own_stack.h"
 #include "signature/readers.h"
 
 namespace kernlaunch {
@@ -23,30 +25,9 @@ namespace {
 
 constexpr const char* kLayout = "e-i64:64-i128:128-v16:16-v32:32-n16:32:64";
 constexpr const char* kAnnotations = "kept.annotations";
-constexpr int kDeepestNesting = 256;
 
 // Properties of one function, by the names that nvvm.annotations gives them.
 using Properties = std::map<std::string, std::uint32_t, std::less<>>;
-
-// LLVM's parser recurses on brackets.
-void check_nesting(std::string_view text) {
-  int depth = 0;
-  std::size_t line = 1;
-  char until = 0;  // what ends the string or comment that we are in
-  for (const char c : text) {
-    line += c == '\n';
-    if (until) {
-      if (c == until || (until == '\n' && c == '\r')) until = 0;
-    } else if (c == '"' || c == ';') {
-      until = c == ';' ? '\n' : c;
-    } else {
-      depth += (c == '(' || c == '[' || c == '{' || c == '<') -
-               (c == ')' || c == ']' || c == '}' || c == '>');
-      if (depth > kDeepestNesting)
-        reject("LLVM IR line ", line, ": brackets nest more than ", kDeepestNesting, " deep");
-    }
-  }
-}
 
 // LLVM upgrades old intrinsics, flags and annotations as it parses, and trusts them to be well
 // formed. Under other names of the same length it leaves them alone.
@@ -145,10 +126,7 @@ Param read_param(const llvm::Argument& argument, const llvm::DataLayout& layout)
           static_cast<std::uint32_t>(align.value())};
 }
 
-}  // namespace
-
-Kernels read_llvm_ir(std::string_view original) {
-  check_nesting(original);
+Kernels parse(std::string_view original) {
   const std::string text = without_upgrades(original);
   llvm::LLVMContext context;
 #if LLVM_VERSION_MAJOR == 14
@@ -185,6 +163,18 @@ Kernels read_llvm_ir(std::string_view original) {
       reject("LLVM IR: ", fault);
     kernels.emplace(name, std::move(signature));
   }
+  return kernels;
+}
+
+}  // namespace
+
+Kernels read_llvm_ir(std::string_view text) {
+  check_ir_limits(text);
+  // Where definitions form cycles, the order in which LLVM walks them decides how deep it goes.
+  // Each level takes a few characters of text, so this bounds the stack for any order.
+  const std::size_t stack = std::min<std::size_t>(text.size() * 64, 1 << 30) + (8 << 20);
+  Kernels kernels;
+  run_on_own_stack(stack, [&] { kernels = parse(text); });
   return kernels;
 }
 

@@ -9,6 +9,8 @@
 #include <memory_resource>
 #include <type_traits>
 
+#include "signature/own_stack.h"
+
 namespace kernlaunch {
 namespace {
 
@@ -16,6 +18,8 @@ namespace itanium = llvm::itanium_demangle;
 
 // The demangler recurses once for each character at worst.
 constexpr std::size_t kLongestSymbol = 8192;
+constexpr std::size_t kLongestOnAnyStack = 256;
+constexpr std::size_t kStackPerCharacter = 2048;
 
 // A symbol can refer back to its own parts, so 300 characters can print as terabytes. Parsing with
 // this allocator bounds the printed length without printing anything.
@@ -75,7 +79,6 @@ class MeasuringAllocator {
 };
 
 bool prints_modestly(const std::string& symbol) {
-  if (!symbol.starts_with("_Z") || symbol.size() > kLongestSymbol) return false;
   itanium::ManglingParser<MeasuringAllocator> parser(symbol.data(), symbol.data() + symbol.size());
   return parser.parse() &&
          parser.ASTAllocator.longest() < 256.0 * static_cast<double>(symbol.size());
@@ -102,12 +105,20 @@ std::vector<std::string_view> split(std::string_view list) {
   return items;
 }
 
-// Structs and enums look alike here, so both stay as the image has them.
-Kind kind_of(std::string_view type) {
+std::string_view unqualified(std::string_view type) {
   for (const std::string_view qualifier : {" restrict", " volatile", " const"}) {
     if (type.ends_with(qualifier)) type.remove_suffix(qualifier.size());
   }
-  if (type.ends_with('*') || type.ends_with('&')) return Kind::Pointer;
+  return type;
+}
+
+// Structs and enums look alike here, so both stay as the image has them.
+Kind kind_of(std::string_view type) {
+  type = unqualified(type);
+  // A pointer to an array or a function is spelt as in "float (*) [4]".
+  if (type.ends_with('*') || type.ends_with('&') || type.ends_with(']') || type.ends_with(')')) {
+    return Kind::Pointer;
+  }
   static constexpr std::pair<std::string_view, Kind> kTypes[] = {
       {"int", Kind::Int32},
       {"unsigned int", Kind::UInt32},
@@ -123,11 +134,16 @@ Kind kind_of(std::string_view type) {
       {"float", Kind::Float32},
       {"double", Kind::Float64},
       {"__half", Kind::Float16},
+      {"half", Kind::Float16},
       {"_Float16", Kind::Float16},
       {"__nv_bfloat16", Kind::BFloat16},
       {"std::bfloat16_t", Kind::BFloat16},
       {"CUtensorMap_st", Kind::TensorMap},
       {"char", Kind::Integer},  // whose sign depends on the host
+      {"wchar_t", Kind::Integer},
+      {"char8_t", Kind::UInt8},
+      {"char16_t", Kind::UInt16},
+      {"char32_t", Kind::UInt32},
       {"__int128", Kind::Integer},
       {"unsigned __int128", Kind::Integer},
   };
@@ -136,9 +152,15 @@ Kind kind_of(std::string_view type) {
   return found == std::end(kTypes) ? Kind::Unknown : found->second;
 }
 
-}  // namespace
+// torch has few operations on unsigned types, so its signed ones commonly stand in for them.
+Element element_of(std::string_view type) {
+  type = unqualified(type);
+  if (!type.ends_with('*')) return {};
+  type.remove_suffix(1);
+  return Element::of(kind_of(type)).of_either_sign();
+}
 
-std::optional<CppName> demangle(const std::string& symbol) {
+std::optional<CppName> demangle_here(const std::string& symbol) {
   llvm::ItaniumPartialDemangler demangler;
   if (!prints_modestly(symbol) || demangler.partialDemangle(symbol.c_str()) ||
       !demangler.isFunction()) {
@@ -148,17 +170,35 @@ std::optional<CppName> demangle(const std::string& symbol) {
                  take(demangler.getFunctionParameters(nullptr, nullptr))};
 }
 
+}  // namespace
+
+std::optional<CppName> demangle(const std::string& symbol) {
+  if (!symbol.starts_with("_Z") || symbol.size() > kLongestSymbol) return std::nullopt;
+  if (symbol.size() <= kLongestOnAnyStack) return demangle_here(symbol);
+  std::optional<CppName> cpp;
+  run_on_own_stack(symbol.size() * kStackPerCharacter, [&] { cpp = demangle_here(symbol); });
+  return cpp;
+}
+
 void recover_kinds(const std::string& symbol, Signature& signature) {
   const std::optional<CppName> cpp = demangle(symbol);
   if (!cpp) return;
   const std::vector<std::string_view> types = split(cpp->parameters);
-  if (types.size() != signature.params.size()) return;
+  if (types.size() != signature.params.size()) {
+    // Numba spreads each array over several parameters, and declares a half as .u16.
+    if (std::ranges::find(types, "half") == types.end()) return;
+    for (Param& param : signature.params) {
+      if (param.kind == Kind::Integer && param.size == 2) param.kind = Kind::Unknown;
+    }
+    return;
+  }
   for (std::size_t i = 0; i < types.size(); ++i) {
     Param& param = signature.params[i];
     const Param named = Param::of(kind_of(types[i]));
     if (named.size == 0 || named.size == param.size) {
       param.kind = narrow(param.kind, named.kind).value_or(param.kind);
     }
+    if (param.kind == Kind::Pointer) param.element = element_of(types[i]);
   }
 }
 

@@ -11,6 +11,10 @@ Kernels read_cubin(std::string_view bytes);
 Kernels read_fatbin(std::string_view bytes, std::optional<unsigned> architecture);
 Kernels read_llvm_ir(std::string_view text);
 
+inline constexpr const char* kOnlyLtoIr =
+    "the image holds only LTO IR, as -dlto makes, which cannot run until it is linked. Compile "
+    "without -dlto, or link it to a cubin with nvJitLink or nvcc -dlink";
+
 template <typename... Parts>
 [[noreturn]] void reject(Parts... parts) {
   throw ImageError(concat(std::move(parts)...));

@@ -43,8 +43,8 @@ bool covers(Kind loose, Kind exact) {
       return true;
     case Kind::IntegerOrPointer:
       return exact == loose || exact == Kind::Pointer || is_integer(exact);
-    case Kind::Integer:
-      return is_integer(exact);
+    case Kind::Integer:  // Numba declares a half as .u16.
+      return is_integer(exact) || exact == Kind::Float16 || exact == Kind::BFloat16;
     case Kind::Struct:  // C++ wraps these in structs.
       return exact == loose || exact == Kind::TensorMap || exact == Kind::Float16 ||
              exact == Kind::BFloat16;

@@ -42,11 +42,53 @@ inline bool is_integer(Kind kind) {
 // The driver's limit on the parameters of one kernel.
 inline constexpr std::size_t kMaxParamBytes = 32764;
 
+// The type of an array's items, or the one that a pointer expects.
+class Element {
+ public:
+  Element() = default;  // not known, or any
+
+  // By NumPy's and torch's names, such as "float32". A name that is not known gives a type that
+  // matches no other.
+  static Element named(std::string_view name);
+
+  // By the name after Triton's `*`. Nothing if it has no such type.
+  static std::optional<Element> of_triton(std::string_view name);
+
+  static Element of_dlpack(unsigned code, unsigned bits);
+
+  // By the array interface's letter and size, as in "f4".
+  static Element of_typestr(std::string_view typestr);
+
+  // Not known for a kind that is not a number.
+  static Element of(Kind kind);
+
+  Element of_either_sign() const;
+
+  bool is_known() const { return row_ != 0; }
+
+  // A pointer to void or to bytes takes any array, and any pointer takes one of no known type.
+  bool accepts(Element given) const {
+    return !row_ || !given.row_ || given.row_ == row_ || fits(given);
+  }
+
+  std::string_view name() const;
+
+ private:
+  explicit Element(std::size_t row) : row_(static_cast<std::uint8_t>(row)) {}
+
+  bool fits(Element given) const;
+
+  std::uint8_t row_ = 0;  // in element.cpp's table
+  bool either_sign_ = false;
+};
+
 struct Param {
   Kind kind = Kind::Unknown;
   std::uint32_t size = 0;
   std::optional<std::uint32_t> align{};
   std::optional<std::uint32_t> offset{};  // which depends on the architecture
+  Element element{};                      // of a pointer
+  std::uint32_t multiple_of = 1;          // a power of two that the compiler assumed of the value
 
   // For a kind that has one size.
   static Param of(Kind kind);

@@ -1,6 +1,7 @@
 #include "signature/triton_type.h"
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 #include <stdexcept>
 #include <string>
@@ -42,18 +43,50 @@ unsigned descriptor_rank(std::string_view text) {
   return rank;
 }
 
-Kind stated_kind(const std::string& type, const Param& param) {
-  Param stated{Kind::Struct, param.size};
-  if (type != concat("bytes[", param.size, ']')) {
-    const TritonType parsed = type.starts_with("bytes[") ? TritonType{} : parse_triton_type(type);
-    stated = parsed.form == TritonType::Form::Value ? Param::of(parsed.kind) : Param{};
+std::uint32_t stated_multiple(std::string_view text, std::string_view digits) {
+  std::uint32_t multiple = 0;
+  const char* end = digits.data() + digits.size();
+  if (std::from_chars(digits.data(), end, multiple).ptr != end || !std::has_single_bit(multiple)) {
+    refuse(text, "and what follows ':' must be a power of two");
   }
+  return multiple;
+}
+
+Element stated_element(std::string_view text, std::string_view pointee) {
+  if (pointee.starts_with('k')) pointee.remove_prefix(1);  // Triton's mark for const
+  const std::optional<Element> element = Element::of_triton(pointee);
+  if (!element) refuse(text, "which points to no type of Triton's. Write *void to take any array");
+  return *element;
+}
+
+// Its size is 0 where the type cannot be that of `param`.
+Param parse_stated(std::string_view type, const Param& param) {
+  if (type == concat("bytes[", param.size, ']')) return {Kind::Struct, param.size};
+  if (type == concat('x', param.size * 8)) return {Kind::Integer, param.size};
+  if (type.starts_with("bytes[") || type.starts_with('x')) return {};
+  if (type == "i1") return Param::of(Kind::Bool);  // Triton's launchers let any int8 through.
+  const TritonType parsed = parse_triton_type(type);
+  return parsed.form == TritonType::Form::Value ? Param::of(parsed.kind) : Param{};
+}
+
+Param with_stated_type(Param param, std::string_view text) {
+  const std::size_t colon = text.find(':');
+  const std::string_view type = text.substr(0, colon);
+  const Param stated = parse_stated(type, param);
   const std::optional<Kind> kind = narrow(param.kind, stated.kind);
   if (stated.size != param.size || !kind) {
-    refuse(type,
+    refuse(text,
            concat("and in the image it has ", param.size, " bytes and is ", name_of(param.kind)));
   }
-  return *kind;
+  param.kind = *kind;
+  if (*kind == Kind::Pointer) param.element = stated_element(text, type.substr(1));
+  if (colon != std::string_view::npos) {
+    if (*kind != Kind::Pointer && !(is_integer(*kind) && param.size <= 8)) {
+      refuse(text, "and only a pointer or an integer can be a multiple");
+    }
+    param.multiple_of = stated_multiple(text, text.substr(colon + 1));
+  }
+  return param;
 }
 
 void append_extents(Signature& signature, unsigned rank) {
@@ -76,25 +109,24 @@ TritonType parse_triton_type(std::string_view text) {
   refuse(text, "which cannot be passed to a kernel");
 }
 
-Signature with_stated_types(Signature signature, std::string_view text) {
+Signature with_stated_types(const Signature& image, std::string_view text, Signature earlier) {
   std::vector<std::string> types;
   std::istringstream stream{std::string(text)};
   for (std::string type; std::getline(stream >> std::ws, type, ',');) {
     types.push_back(type.substr(0, type.find_last_not_of(" \t\r\n") + 1));
   }
-  if (types.size() != signature.params.size()) {
+  if (types.size() != image.params.size()) {
     throw std::invalid_argument(concat("the signature lists ", types.size(),
-                                       " parameters, and the image has ", signature.params.size()));
+                                       " parameters, and the image has ", image.params.size()));
   }
   for (std::size_t i = 0; i < types.size(); ++i) {
-    Param& param = signature.params[i];
     try {
-      if (types[i] != "_") param.kind = stated_kind(types[i], param);
+      if (types[i] != "_") earlier.params[i] = with_stated_type(image.params[i], types[i]);
     } catch (const std::invalid_argument& error) {
       throw std::invalid_argument(concat("the signature's parameter ", i, ' ', error.what()));
     }
   }
-  return signature;
+  return earlier;
 }
 
 void append_encoded_descriptor(Signature& signature, unsigned rank) {

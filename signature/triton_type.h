@@ -21,10 +21,15 @@ struct TritonType {
 // Throws std::invalid_argument for anything else.
 TritonType parse_triton_type(std::string_view text);
 
-// `signature` with the kinds that `text` states: Triton types such as "*fp32, i32", "bytes[N]" for
-// a struct, and "_" to leave a parameter as it is. Throws std::invalid_argument if they contradict
-// it.
-Signature with_stated_types(Signature signature, std::string_view text);
+// `image` with the types that `text` states: Triton's, such as "*fp32, i32", "x32" for an integer
+// of either sign, and "bytes[N]" for a struct. ":16" after a type makes the value a multiple of 16.
+// "_" leaves a parameter as `earlier` has it. Throws std::invalid_argument if they contradict
+// `image`.
+Signature with_stated_types(const Signature& image, std::string_view text, Signature earlier);
+
+inline Signature with_stated_types(const Signature& image, std::string_view text) {
+  return with_stated_types(image, text, image);
+}
 
 // A descriptor that the compiler lowered to TMA: tensor map, shape, strides.
 void append_encoded_descriptor(Signature& signature, unsigned rank);

@@ -1,6 +1,7 @@
 """Element types, as DLPack, the array interface, buffers and tensor maps each name them."""
 
-from typing import NamedTuple
+import mmap
+from typing import Any, NamedTuple
 
 
 class DType(NamedTuple):
@@ -9,6 +10,8 @@ class DType(NamedTuple):
     dlpack_code: int
     letter: str | None  # in the array interface
     tensor_map_code: int | None
+    #: False for bytes that may hold values of any type.
+    is_typed: bool = True
 
 
 _ALL = [
@@ -31,6 +34,7 @@ _ALL = [
     DType("complex128", 16, 5, "c", None),
 ]
 _BY_NAME = {dtype.name: dtype for dtype in _ALL}
+BYTES = _BY_NAME["uint8"]._replace(is_typed=False)
 _FORMAT_LETTERS = {"b": "?", "i": "bhilqn", "u": "BHILQN", "f": "efd"}
 
 
@@ -42,9 +46,42 @@ def named(dtype: object) -> DType:
     return _BY_NAME[name]
 
 
-def of_view(view: memoryview) -> DType | None:
+def _of_view(view: memoryview) -> DType | None:
     """Return the type of a host buffer's items, if they are plain little-endian numbers."""
     code = view.format.lstrip("<=@")
     letters = [k for k, codes in _FORMAT_LETTERS.items() if len(code) == 1 and code in codes]
     letter = "c" if code in ("Zf", "Zd") else next(iter(letters), "")
     return next((t for t in _ALL if (t.letter, t.size) == (letter, view.itemsize)), None)
+
+
+def host_view(host: Any) -> tuple[memoryview, DType]:
+    """Return a host buffer's memory, and the type of its items. Bytes and records have none."""
+    dtype = getattr(host, "dtype", None)
+    if getattr(dtype, "isbuiltin", None) == 2:
+        # The buffer protocol has no format for the types that ml_dtypes adds to NumPy.
+        kind = named(dtype)
+        return memoryview(host[...].view(f"u{kind.size}")), kind
+    view = memoryview(host)
+    without_names = "".join(view.format.split(":")[::2])
+    if set(without_names) & set(">!O"):
+        raise TypeError(
+            f"format '{view.format}' holds big-endian values or Python objects, which a kernel "
+            "cannot read"
+        )
+    is_raw = isinstance(host, bytes | bytearray | memoryview | mmap.mmap) and view.format == "B"
+    if is_raw or without_names.lstrip("<=@").startswith(("T", "c")):
+        return view, BYTES
+    if (own := _of_view(view)) is not None:
+        return view, own
+    if view.format == "B":  # ctypes says this of unions and packed structures.
+        return view, BYTES
+    raise TypeError(f"format '{view.format}' is not one of these dtypes: {', '.join(_BY_NAME)}")
+
+
+def check_same(host: DType, device: DType) -> None:
+    """Refuse a copy that would give the values another meaning."""
+    if host.is_typed and device.is_typed and host != device:
+        raise TypeError(
+            f"{host.name} values are not {device.name} values. Convert them, or pass "
+            "memoryview(x).cast('B') to copy their bytes"
+        )

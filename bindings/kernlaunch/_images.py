@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeGuard, cast
 
 from kernlaunch import _native
 from kernlaunch._compile import Compiled
@@ -57,12 +57,16 @@ def parse_arch(arch: str | int) -> int:
     return int(match[1])
 
 
+def is_path(source: Source) -> TypeGuard[str | os.PathLike[str]]:
+    if isinstance(source, str):
+        return not re.search(r"\n|\.version\s|define\s.*\(", source)
+    return isinstance(source, os.PathLike)
+
+
 @contextmanager
 def opened(source: Source) -> Iterator[bytes | bytearray | memoryview]:
     """Give an image's bytes, and put the file's name on any ImageError."""
-    if isinstance(source, str) and re.search(r"\n|\.version\s|define\s.*\(", source):
-        yield source.encode()
-    elif isinstance(source, str | os.PathLike):
+    if is_path(source):
         with open(source, "rb") as file:
             size = os.fstat(file.fileno()).st_size
             try:
@@ -73,8 +77,17 @@ def opened(source: Source) -> Iterator[bytes | bytearray | memoryview]:
                 yield file.read(size or _native.MAX_IMAGE_BYTES + 1)  # A pipe has no size.
             except ImageError as error:
                 raise ImageError(f"{os.fspath(source)}: {error}") from None
+    elif isinstance(source, Compiled):
+        if not source.image:
+            raise ImageError(
+                "the compiler made no cubin and no PTX, as happens with -dlto, whose LTO IR cannot "
+                "run until it is linked. Compile without it"
+            )
+        yield source.image
+    elif isinstance(source, str):
+        yield source.encode(errors="surrogateescape")
     else:
-        yield source.image if isinstance(source, Compiled) else source
+        yield cast("bytes", source)
 
 
 def signatures(image: Source, *, arch: str | int | None = None) -> dict[str, Signature]:
@@ -84,5 +97,7 @@ def signatures(image: Source, *, arch: str | int | None = None) -> dict[str, Sig
         image: A path, the bytes, or the text.
         arch: Read only the entries of a fatbin that such a device would run.
     """
-    with opened(image.ptx if isinstance(image, Compiled) else image) as data:
+    if isinstance(image, Compiled) and image.ptx:
+        image = image.ptx  # It says more than the cubin.
+    with opened(image) as data:
         return by_name(_native.read_signatures(data, None if arch is None else parse_arch(arch)))

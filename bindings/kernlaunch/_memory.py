@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+import sys
+from collections.abc import Sequence, Sized
 from typing import Any, TypeVar
 
 from kernlaunch import _dtypes, _native
@@ -17,22 +18,31 @@ def describe_buffer(
     source: Any, dtype: object
 ) -> tuple[tuple[int, ...], _dtypes.DType, memoryview | None]:
     """Return the shape, type and first contents of `Buffer(source, dtype)`."""
-    # A NumPy integer is a size, though it has the buffer protocol too.
+    stated = None if dtype is None else _dtypes.named(dtype)
+    # A NumPy integer is a size, though it has the buffer protocol too. An array is never one.
     if isinstance(source, tuple) or (
-        hasattr(source, "__index__") and not getattr(source, "ndim", 0)
+        hasattr(source, "__index__") and not isinstance(source, Sized)
     ):
         shape = tuple(map(operator.index, source if isinstance(source, tuple) else [source]))
         if any(size < 0 for size in shape) or math.prod(shape) >= 2**58:
             raise ValueError(f"a buffer cannot have the shape {shape}")
-        return shape, _dtypes.named(dtype or "uint8"), None
+        return shape, stated or _dtypes.BYTES, None
 
-    view = memoryview(source)
-    own = _dtypes.of_view(view)
-    kind = _dtypes.named(dtype) if dtype else own or _dtypes.named("uint8")
-    if own not in (None, kind, _dtypes.named("uint8")) or view.nbytes % kind.size:
-        raise TypeError(f"{view.nbytes} bytes of format '{view.format}' are not {kind.name} values")
-    shape = tuple(view.shape or ()) if kind == own else (view.nbytes // kind.size,)
+    view, own = _dtypes.host_view(source)
+    kind = stated or own
+    _dtypes.check_same(own, kind)
+    if view.nbytes % kind.size:
+        raise TypeError(f"{view.nbytes} bytes are not {kind.name} values")
+    keeps_shape = own.is_typed or view.itemsize == kind.size
+    shape = tuple(view.shape or ()) if keeps_shape else (view.nbytes // kind.size,)
     return shape, kind, view if view.c_contiguous else memoryview(view.tobytes())
+
+
+def view_for_copy(host: Any, kind: _dtypes.DType) -> memoryview:
+    """Return the memory of a host buffer that may be copied to or from a `Buffer` of this type."""
+    view, own = _dtypes.host_view(host)
+    _dtypes.check_same(own, kind)
+    return view
 
 
 class Buffer(_native.DeviceMemory):
@@ -44,9 +54,8 @@ class Buffer(_native.DeviceMemory):
 
     def __init__(self, source: Any, dtype: object = None) -> None:
         self._shape, self._dtype, contents = describe_buffer(source, dtype)
-        super().__init__(math.prod(self._shape) * self._dtype.size)
-        if contents is not None:
-            self.write(contents)
+        size = math.prod(self._shape) * self._dtype.size
+        super().__init__(size, self.dtype if self._dtype.is_typed else "", contents)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -58,22 +67,16 @@ class Buffer(_native.DeviceMemory):
 
     def write(self, data: Any, offset: int = 0, *, stream: object = None) -> None:
         """Copy a host buffer to this byte offset, after the device's work, or else `stream`'s."""
-        self._write(data, offset, stream)
+        self._write(view_for_copy(data, self._dtype), offset, stream)
 
     def read_into(self, out: _HostBuffer, offset: int = 0, *, stream: object = None) -> _HostBuffer:
         """Fill a host buffer from this byte offset, after the device's work, or else `stream`'s."""
-        self._read_into(out, offset, stream)
+        self._read_into(view_for_copy(out, self._dtype), offset, stream)
         return out
 
     def read(self, *, stream: object = None) -> bytearray:
         """Return all of the bytes, after the device's work, or else `stream`'s."""
         return self.read_into(bytearray(self.nbytes), stream=stream)
-
-    def _settle(self) -> int:
-        # Launches may have come on any stream, so a consumer cannot be made to wait for just one.
-        if self._was_queued():
-            synchronize()
-        return self.data_ptr()
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _DLPACK_CUDA, self.device
@@ -88,7 +91,7 @@ class Buffer(_native.DeviceMemory):
     ) -> Any:
         if copy or tuple(dl_device or self.__dlpack_device__()) != self.__dlpack_device__():
             raise BufferError("a Buffer exports only its own memory: copy it with read()")
-        self.data_ptr() if stream == -1 else self._settle()
+        self._hand_over(stream != -1, None if stream == -1 else stream)
         versioned = max_version is not None and max_version[0] >= 1
         return self._export(self._dtype.dlpack_code, self._dtype.size * 8, self._shape, versioned)
 
@@ -96,11 +99,12 @@ class Buffer(_native.DeviceMemory):
     def __cuda_array_interface__(self) -> dict[str, Any]:
         if self._dtype.letter is None:
             raise AttributeError(f"the CUDA array interface has no {self.dtype}")
+        order = "<" if self._dtype.size > 1 else "|"
         return {
             "version": 3,
             "shape": self._shape,
-            "typestr": "|<"[self._dtype.size > 1] + f"{self._dtype.letter}{self._dtype.size}",
-            "data": (self._settle(), False),
+            "typestr": f"{order}{self._dtype.letter}{self._dtype.size}",
+            "data": (self._hand_over(True, None), False),
         }
 
     def __repr__(self) -> str:
@@ -125,3 +129,7 @@ def synchronize(stream: object = None) -> None:
 def set_device(device: int) -> None:
     """Make a device current on this thread, for kernlaunch and any other CUDA library."""
     _native.use_device(device)
+    # torch remembers a device of its own for each thread, and we follow it.
+    cuda = sys.modules.get("torch.cuda")
+    if cuda is not None and cuda.is_initialized():
+        cuda.set_device(device)

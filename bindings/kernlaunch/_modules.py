@@ -7,7 +7,8 @@ from functools import cached_property
 from typing import TypeAlias
 
 from kernlaunch import _images, _native
-from kernlaunch._compile import Compiled
+from kernlaunch._compile import Compiled, mismatch
+from kernlaunch._errors import DriverError
 from kernlaunch._images import Signature, Source
 
 Dims: TypeAlias = int | Sequence[int]
@@ -50,7 +51,7 @@ class Kernel(_native.Kernel):
         """
         kernel = self if signature is None else self.with_signature(signature)
         flags = bool(cooperative), bool(pdl)
-        return kernel._bind(grid, block, shared, stream, cluster, *flags, False, 0)
+        return kernel._bind(grid, block, shared, stream, cluster, *flags, False, ())
 
     def __repr__(self) -> str:
         return f"<kernlaunch.Kernel {self.signature.cpp_name or self.signature.name}>"
@@ -63,7 +64,12 @@ class Module(Mapping[str, Kernel]):
         compiled = image if isinstance(image, Compiled) else None
         self._symbols = compiled.symbols if compiled else {}
         with _images.opened(image) as data:
-            self._library = _native.Library(data, compiled.ptx if compiled else "")
+            try:
+                self._library = _native.Library(data, compiled.ptx if compiled else "")
+            except DriverError as error:
+                if compiled and (cause := mismatch()):
+                    error.args = (f"{error}\n{cause}",)
+                raise
         self._kernels: dict[str, Kernel] = {}
 
     @cached_property

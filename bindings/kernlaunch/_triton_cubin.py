@@ -8,32 +8,75 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from kernlaunch._images import Source
-from kernlaunch._memory import Buffer
+from kernlaunch import _triton_types
+from kernlaunch._images import Source, is_path
 from kernlaunch._modules import Dims, load
 
 _SCRATCH = ("global_scratch_size", "profile_scratch_size")
 
 
+def _check_metadata(metadata: object) -> None:
+    if not isinstance(metadata, Mapping):
+        raise ValueError(f"Triton's metadata is a mapping, and this is a {type(metadata).__name__}")
+    if missing := {"name", "num_warps", "shared", *_SCRATCH} - metadata.keys():
+        raise ValueError(f"this is not the metadata of Triton 3.6 or later: it has no {missing}")
+    for field in ("num_warps", "num_ctas", "shared", *_SCRATCH):
+        if not isinstance(value := metadata.get(field, 1), int) or value < 0:
+            raise ValueError(f"the metadata's {field} is {value!r}, and must be a count")
+
+
+def _read_metadata(path: Path) -> Any:
+    try:
+        metadata = json.loads(path.read_bytes())
+        _check_metadata(metadata)
+    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise ValueError(f"{path}: this is not JSON: {error}") from None
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+    return metadata
+
+
+def _parameter_types(
+    name: str, count: int, signature: str | None, files: Sequence[Path]
+) -> list[str]:
+    types = ["_"] * count
+    if signature is not None:
+        types = [k for k in map(str.strip, signature.split(",")) if k not in ("", "constexpr")]
+    if len(types) != count:
+        raise ValueError(
+            f"{name}: the signature lists {len(types)} parameters, and the image has {count}. "
+            "Triton compiles None, and usually an int equal to 1, into the kernel"
+        )
+    if (found := _triton_types.read_beside(files, name)) is None:
+        return types
+    path, compiled = found
+    if len(compiled) != count:
+        raise ValueError(f"{path}: {name} has {len(compiled)} parameters, and {count} in the image")
+    for index, pair in enumerate(zip(types, compiled, strict=True)):
+        if (combined := _triton_types.combine(*pair)) is None:
+            raise ValueError(
+                f"{name}: the signature's parameter {index} is {pair[0]}, and {pair[1]} in {path}"
+            )
+        types[index] = combined
+    return types
+
+
 class TritonKernel:
     """`kernel[grid](*arguments)` launches it. The grid counts Triton's programs."""
 
-    def __init__(self, image: Source, metadata: Mapping[str, Any], signature: str | None) -> None:
-        if missing := {"name", "num_warps", "shared", *_SCRATCH} - metadata.keys():
-            raise ValueError(
-                f"this is not the metadata of Triton 3.6 or later: it has no {missing}"
-            )
+    def __init__(
+        self,
+        image: Source,
+        metadata: Mapping[str, Any],
+        signature: str | None,
+        files: Sequence[Path] = (),
+    ) -> None:
+        _check_metadata(metadata)
         self._metadata = dict(metadata)
-        self._kernel = load(image)[metadata["name"]]
-        if signature is not None:
-            types = [kind for kind in signature.split(",") if kind.strip() not in ("", "constexpr")]
-            if len(types) != (count := len(self._kernel.signature.params) - len(_SCRATCH)):
-                raise ValueError(
-                    f"{metadata['name']}: the signature lists {len(types)} parameters, and the "
-                    f"image has {count}. Triton compiles None, and usually an int equal to 1, into "
-                    "the kernel"
-                )
-            self._kernel = self._kernel.with_signature(",".join([*types, *["*i8"] * len(_SCRATCH)]))
+        kernel = load(image)[metadata["name"]]
+        count = len(kernel.signature.params) - len(_SCRATCH)
+        types = _parameter_types(metadata["name"], count, signature, files)
+        self._kernel = kernel.with_signature(",".join([*types, *["*void"] * len(_SCRATCH)]))
 
     def __getitem__(self, grid: Dims) -> Callable[..., None]:
         return self.bind(grid)
@@ -44,8 +87,9 @@ class TritonKernel:
         ctas = metadata.get("num_ctas", 1)
         blocks = list(map(operator.index, grid if isinstance(grid, Sequence) else [grid]))
         blocks[:1] = [size * ctas for size in blocks[:1]]
-        sizes = [metadata[name] * math.prod(blocks) for name in _SCRATCH]
-        launch = self._kernel._bind(
+        # Capped at more than any device has, so that the driver is the one to refuse it.
+        scratch = [min(metadata[name] * abs(math.prod(blocks)), 2**48) for name in _SCRATCH]
+        return self._kernel._bind(
             blocks,
             32 * metadata["num_warps"],
             metadata["shared"],
@@ -54,21 +98,8 @@ class TritonKernel:
             bool(metadata.get("launch_cooperative_grid")),
             bool(metadata.get("launch_pdl")),
             ctas > 1,
-            0 if any(sizes) else len(_SCRATCH),
+            scratch,
         )
-        if not any(sizes):
-            return launch
-        count = len(self._kernel.signature.params) - len(_SCRATCH)
-
-        def launch_with_scratch(*arguments: object) -> None:
-            if len(arguments) != count:
-                raise TypeError(
-                    f"{metadata['name']}: takes {count} arguments, and was given {len(arguments)}"
-                )
-            # Its own for each launch, since two may run at once.
-            launch(*arguments, *(Buffer(size) if size else None for size in sizes))
-
-        return launch_with_scratch
 
 
 def load_triton(
@@ -83,12 +114,15 @@ def load_triton(
         image: Its cubin or PTX.
         metadata: Its metadata, or the path of that JSON file. By default, the file beside `image`,
             as in Triton's cache.
-        signature: The types of its run-time parameters, as in "*fp32, i32".
+        signature: The types of its run-time parameters, as in "*fp32, i32". By default, those in
+            the .ttgir or .ttir file beside `image` or `metadata`.
     """
+    files = [Path(image)] if is_path(image) else []
     if metadata is None:
-        if not isinstance(image, str | os.PathLike):
+        if not files:
             raise TypeError("an image that is not a file needs its metadata")
-        metadata = Path(image).with_suffix(".json")
+        metadata = files[0].with_suffix(".json")
     if isinstance(metadata, str | os.PathLike):
-        return TritonKernel(image, json.loads(Path(metadata).read_bytes()), signature)
-    return TritonKernel(image, getattr(metadata, "_asdict", lambda: metadata)(), signature)
+        files.append(Path(metadata))
+        return TritonKernel(image, _read_metadata(files[-1]), signature, files)
+    return TritonKernel(image, getattr(metadata, "_asdict", lambda: metadata)(), signature, files)

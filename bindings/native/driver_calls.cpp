@@ -6,6 +6,7 @@
 
 #include <tuple>
 
+#include "bindings/native/standalone/queue.h"
 #include "launcher/device.h"
 #include "launcher/error.h"
 #include "launcher/module.h"
@@ -19,6 +20,7 @@ using Unlocked = nb::call_guard<WithoutGil>;
 auto load_binary(const std::string& name, const nb::bytes& image, int shared, bool oversized,
                  int device) {
   const char* bytes = image.c_str();
+  watch_torch_captures();
   const WithoutGil unlocked;
   ensure_context(device);
   const LoadedKernel kernel = load_kernel(name, bytes, {shared, oversized}, device);
@@ -47,9 +49,11 @@ void bind_driver_calls(nb::module_& module) {
   module.def("is_capturing",
              [](Address stream) { return is_capturing(reinterpret_cast<CUstream>(stream)); });
   module.def("load_kernel", load_binary);
-  module.def(
-      "unload_module", [](Address handle) { unload_module(reinterpret_cast<CUmodule>(handle)); },
-      Unlocked());
+  module.def("unload_module", [](Address handle) {
+    watch_torch_captures();
+    const WithoutGil unlocked;
+    unload_module(reinterpret_cast<CUmodule>(handle));
+  });
   module.def(
       "max_active_clusters",
       [](Address function, int shared, unsigned cluster) {

@@ -71,7 +71,8 @@ typedef struct kernlaunch_plan kernlaunch_plan;
  * A thread with no current context is given device 0's primary context. */
 kernlaunch_status kernlaunch_load(const void* image, size_t size, kernlaunch_module** result);
 
-/* The code stays loaded for as long as a plan, a queued launch or a CUDA graph needs it. */
+/* The code stays loaded for as long as a plan, a queued launch or a CUDA graph needs it, and during
+ * a capture that has been launched into. */
 void kernlaunch_module_free(kernlaunch_module* module);
 
 typedef struct kernlaunch_dim3 {
@@ -106,7 +107,8 @@ typedef struct kernlaunch_arg {
 
 /* Queues a launch on `stream`, a CUstream or cudaStream_t, after checking the number of arguments
  * and the size of each. The values have been copied when it returns. The grid counts blocks, or
- * clusters where the signature says so. A grid with a zero in it launches nothing. */
+ * clusters where the signature says so. Give all three sizes: a z of zero beside
+ * another size, as {8} has, is refused. Any other grid with a zero in it launches nothing. */
 kernlaunch_status kernlaunch_launch(const kernlaunch_plan* plan, kernlaunch_dim3 grid, void* stream,
                                     const kernlaunch_arg* args, size_t count);
 

@@ -4,44 +4,19 @@ import ctypes
 import gc
 import struct
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 import triton
+from standalone_helpers import BY_HAND, HEADER, ByDlpack, ByInterface
 
 import kernlaunch
 from kernlaunch import Buffer, DriverError, ImageError, Stream, TensorMap
 from scenarios.attributes import copy_by_device_descriptor
 from scenarios.kernels import add, allocate, zeros
 
-BY_HAND = Path(__file__).parents[1] / "images/by_hand.ptx"
-HEADER = ".version 8.0\n.target sm_80\n.address_size 64\n"
-
-
-@pytest.fixture
-def module():
-    return kernlaunch.load(BY_HAND)
-
-
-@pytest.fixture
-def pack(driver):
-    """Launches a kernel of one parameter, and returns the bytes that the driver got."""
-
-    def launch(declared, value, signature=None):
-        kernel = kernlaunch.load(f"{HEADER}.entry k(.param {declared}) {{ ret; }}")["k"]
-        kernel.bind(1, 1, signature=signature)(value)
-        return bytes.fromhex(driver.launches()[-1]["params"][0])
-
-    return launch
-
-
-@pytest.fixture
-def settled(driver):
-    gc.collect()
-    kernlaunch.synchronize()
-    driver.all()
+pytest_plugins = "standalone_fixtures"
 
 
 def test_three_lines(driver, module):
@@ -88,7 +63,7 @@ RECORD = np.array([(1.5, 7)], np.dtype("f8,u1", align=True))[0]
         (".b32 a", "fp32", 2.0, struct.pack("<f", 2)),
         (".b64 a", None, np.float64(2), struct.pack("<d", 2)),
         (".align 2 .b8 a[2]", None, np.float16(42), struct.pack("<e", 42)),
-        (".align 16 .b8 a[16]", None, -(2**100), (-(2**100)).to_bytes(16, "little", signed=True)),
+        (".align 16 .b8 a[16]", "x128", -(2**100), (-(2**100)).to_bytes(16, "little", signed=True)),
         (".align 8 .b8 a[16]", None, Pair(1.5, b"x"), bytes(Pair(1.5, b"x"))),
         (".align 8 .b8 a[16]", "bytes[16]", RECORD, RECORD.tobytes()),
         (".align 4 .b8 a[12]", None, np.arange(3, dtype="f4"), struct.pack("<3f", 0, 1, 2)),
@@ -232,29 +207,6 @@ def test_ir_cannot_be_loaded_and_a_wrong_target_names_the_device():
 
 
 # Arrays and streams.
-
-
-class ByDlpack:
-    """Like a CuPy or JAX array."""
-
-    def __init__(self, tensor, legacy=False):
-        self.tensor, self.legacy, self.streams = tensor, legacy, []
-
-    def __dlpack_device__(self):
-        return self.tensor.__dlpack_device__()
-
-    def __dlpack__(self, stream=None, **options):
-        if self.legacy and options:
-            raise TypeError
-        self.streams.append(stream)
-        return self.tensor.__dlpack__(stream=-1, **options)
-
-
-class ByInterface:
-    """Like a Numba array."""
-
-    def __init__(self, tensor, stream=None):
-        self.__cuda_array_interface__ = {**tensor.__cuda_array_interface__, "stream": stream}
 
 
 @pytest.mark.parametrize("legacy", [False, True])

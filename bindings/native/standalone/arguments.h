@@ -1,71 +1,77 @@
-// Python values to the bytes of any kernel's parameters. Nothing is guessed: either the signature
-// or the value itself fixes the bytes.
+// The arguments of one launch: arrays are read here, and other values in scalars.h.
 #pragma once
 
-#include "bindings/native/object_buffer.h"
+#include "bindings/native/standalone/borrowed.h"
 #include "bindings/native/standalone/queue.h"
-#include "bindings/native/values.h"
-#include "launcher/lifetime.h"
+#include "bindings/native/standalone/scalars.h"
 
 namespace kernlaunch {
 
 // Set once. A subclass of bytes, whose `base` is the array that it describes.
 inline nb::handle tensor_map_class;
 
-// Belongs to one launch, and keeps what it has borrowed until that is queued.
+// The type of each of torch's dtype codes, learnt from the first tensor that has it.
+struct TorchElements : std::array<Element, TorchRoute::kDtypes> {};
+
+// Belongs to one launch. It orders that launch after the work that produces each array.
 class ArgumentReader {
  public:
-  ArgumentReader(const Queue& queue, const Capture& capture, std::size_t count)
-      : queue_(queue), capture_(capture), borrowed_(count) {}
+  ArgumentReader(const Queue& queue, const Capture& capture) : queue_(queue), capture_(capture) {}
 
   void read(const Param& param, PyObject* value, Word* out) {
-    // Any int of one digit fits four bytes, signed or not.
     std::int64_t number = 0;
     if (PyLong_CheckExact(value)) {
       if (read_small_int(value, number) && takes_small_int(param, number)) {
         *out = number;
         return;
       }
-      if (may_point(param) && read_large_address(value, *out)) return;
+      const bool is_address = param.kind == Kind::Pointer || param.kind == Kind::IntegerOrPointer;
+      if (is_address && read_large_address(value, *out)) return;
     } else if (param.kind == Kind::Float32 && PyFloat_CheckExact(value)) {
       *out = round_float(Kind::Float32, PyFloat_AS_DOUBLE(value));
       return;
     } else if (CudaTensor tensor; may_point(param) && torch_route().read(value, tensor) &&
-                                  tensor.device == queue_.device) {
+                                  tensor.device == queue_.device &&
+                                  is_surely_right(param, tensor)) {
+      if (!queue_.is_torchs) [[unlikely]] {
+        borrow_from_torch(value, tensor.device);
+      }
       *out = tensor.address;
       return;
     }
     read_rare(param, value, out);
   }
 
-  // The address of an array, once the launch has been ordered after its producer's work.
-  // Nothing for a value that is no array.
-  std::optional<Word> read_array(PyObject* value);
+  // Call once the launch has been queued.
+  void keep_arrays() {
+    if (!borrowed_.empty()) keep_until_done(std::move(borrowed_), queue_.stream, capture_);
+  }
 
  private:
-  static bool may_point(const Param& param) {
-    return param.kind == Kind::Pointer || (param.kind >= Kind::IntegerOrPointer && param.size == 8);
+  static bool is_surely_right(const Param& param, const CudaTensor& tensor) {
+    const Element element = per_thread<TorchElements>()[tensor.dtype];
+    return element.is_known() && tensor.address && param.element.accepts(element);
   }
-
-  static bool takes_small_int(const Param& param, std::int64_t number) {
-    if (param.size != 4 && param.size != 8) return false;
-    if (param.kind == Kind::Pointer || is_unsigned(param.kind)) return number >= 0;
-    return is_signed(param.kind) || (param.kind >= Kind::Integer && param.kind != Kind::Struct);
-  }
-
-  // An int of two digits, as device addresses are.
-  static bool read_large_address(PyObject* value, Word& address);
-
-  static Word round_float(Kind kind, double value);
 
   [[gnu::noinline]] void read_rare(const Param& param, PyObject* value, Word* out);
-  void read_bytes(const Param& param, PyObject* value, Word* out);
-  Word read_dlpack(PyObject* value);
-  Word read_array_interface(nb::handle interface) const;
+
+  // Nothing for a value that is no array.
+  std::optional<Word> read_array(const Param& param, PyObject* value);
+  Word read_torch(const Param& param, PyObject* value);
+  Word read_dlpack(const Param& param, PyObject* value);
+  Word read_array_interface(const Param& param, nb::handle interface) const;
+
+  // `device` is the one whose current stream torch does the tensor's work on.
+  [[gnu::noinline]] void borrow_from_torch(PyObject* tensor, int device);
 
   const Queue& queue_;
   const Capture& capture_;
-  OwnedObjects borrowed_;
+  Borrowed borrowed_;
+  Borrowed exports_;               // needed only until the launch is queued
+  int ordered_after_ = kNoDevice;  // the last device whose torch stream has been waited for
 };
+
+// True for whatever ArgumentReader would take for an array, or for a descriptor of one.
+bool is_array(PyObject* value);
 
 }  // namespace kernlaunch

@@ -2,22 +2,20 @@
 #pragma once
 
 #include "bindings/native/python.h"
-#include "launcher/memory.h"
 
 namespace kernlaunch {
 
-// First among an owner's members or bases, so that it runs once the others are gone.
+// First among an owner's members or bases, so that it runs once the others are gone. It must be
+// destroyed with the GIL, which it releases while the driver works.
 struct ReleasesIdle {
   ReleasesIdle() = default;
   ReleasesIdle(const ReleasesIdle&) = default;
   ReleasesIdle& operator=(const ReleasesIdle&) = default;
-  ~ReleasesIdle() { release_idle(); }
+  ~ReleasesIdle();
 };
 
-// What a kernlaunch.Buffer is made of.
-struct BufferMemory : ReleasesIdle, DeviceMemory {
-  using DeviceMemory::DeviceMemory;
-};
+// Before an allocation or a load: frees what has been dropped, once enough of it is waiting.
+void make_room();
 
 void bind_images(nb::module_& module);
 void bind_kernels(nb::module_& module);

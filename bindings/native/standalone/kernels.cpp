@@ -1,7 +1,9 @@
 // Libraries, kernels, and the callable that launches one.
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 
 #include "bindings/native/counters.h"
 #include "bindings/native/errors.h"
@@ -11,11 +13,15 @@
 #include "bindings/native/standalone/bindings.h"
 #include "bindings/native/standalone/host_buffer.h"
 #include "bindings/native/standalone/images.h"
+#include "bindings/native/standalone/scratch.h"
 #include "launcher/kernel.h"
 #include "signature/triton_type.h"
 
 namespace kernlaunch {
 namespace {
+
+// Triton ends each kernel's parameters with two pointers: global and profile scratch.
+constexpr std::size_t kScratchParams = 2;
 
 struct LibraryHandle {
   ReleasesIdle releases;
@@ -27,7 +33,20 @@ struct KernelHandle {
   KernelHandle(std::shared_ptr<const Kernel> loaded, Signature signature)
       : kernel(std::move(loaded)),
         layout(std::move(signature)),
-        counters(counters_for(kernel->name())) {}
+        counters(counters_for(kernel->name())),
+        assumes_multiples(std::ranges::any_of(
+            layout.signature().params, [](const Param& param) { return param.multiple_of > 1; })) {}
+
+  void check_multiples(const Word* frame) const {
+    for (std::size_t i = 0; const Param& param : layout.signature().params) {
+      if (param.multiple_of > 1 && frame[layout.word_of(i)] & (param.multiple_of - 1)) {
+        refuse(PyExc_ValueError, "argument ", i,
+               param.kind == Kind::Pointer ? " is not aligned to " : " is not a multiple of ",
+               param.multiple_of, ", which the kernel was compiled to assume");
+      }
+      ++i;
+    }
+  }
 
   template <typename Body>
   auto naming_it(Body body) const {
@@ -42,6 +61,8 @@ struct KernelHandle {
   std::shared_ptr<const Kernel> kernel;
   FrameLayout layout;
   Counters& counters;
+  bool assumes_multiples;
+  mutable std::array<ScratchPool, kScratchParams> scratch;
 };
 
 // Everything about a launch but its arguments. Immutable.
@@ -53,10 +74,27 @@ struct Launch {
   std::optional<CUstream> stream{};
   StreamHome home{};
   nb::object stream_owner{};
-  std::size_t hidden = 0;  // trailing parameters that are always null
+  std::size_t hidden = 0;  // trailing parameters that are for scratch memory
+  std::array<std::size_t, kScratchParams> scratch_bytes{};
+
+  bool submit(const Queue& queue, const Capture& capture, Word* frame) const {
+    const WithoutGil unlocked;
+    std::array<std::shared_ptr<const DeviceMemory>, kScratchParams> blocks;
+    const std::size_t first = handle.layout.signature().params.size() - hidden;
+    for (std::size_t i = 0; i < hidden; ++i) {
+      if (scratch_bytes[i]) {
+        blocks[i] = handle.scratch[i].take(scratch_bytes[i], queue.stream, capture);
+      }
+      frame[handle.layout.word_of(first + i)] = blocks[i] ? blocks[i]->address() : 0;
+    }
+    ParamPointers pointers;
+    const Span::Driver timer(handle.counters);
+    return handle.kernel->launch(plan, grid, queue.stream, capture,
+                                 handle.layout.point_into(frame, pointers));
+  }
 
   void run(Objects args) const {
-    const Span span;
+    const Span span(EntryPoint::Standalone);
     const std::vector<Param>& params = handle.layout.signature().params;
     if (args.size() + hidden != params.size()) {
       refuse(PyExc_TypeError, "takes ", params.size() - hidden, " arguments, and was given ",
@@ -66,27 +104,26 @@ struct Launch {
     // The kernel runs on its stream's device, so that is where its arguments must be reachable.
     const bool elsewhere = home.context && home.device != queue.device;
     const ContextScope scope(elsewhere ? home.context : nullptr);
-    if (elsewhere) queue.device = home.device;
+    if (elsewhere) queue = {home.device, queue.stream, torch_stream(home.device) == queue.stream};
     const Capture capture = Capture::of(queue.stream);
-    ArgumentReader reader(queue, capture, args.size());
+    if (capture.graph) [[unlikely]] {
+      watch_torch_captures();
+    } else if (has_borrowed.load(std::memory_order_relaxed)) {
+      return_finished();
+    }
+    ArgumentReader reader(queue, capture);
     Frame frame(handle.layout.frame_words());
     std::size_t i = 0;
     try {
       for (; i < args.size(); ++i)
         reader.read(params[i], args[i], &frame[handle.layout.word_of(i)]);
-      for (; i < params.size(); ++i)
-        reader.read(params[i], Py_None, &frame[handle.layout.word_of(i)]);
     } catch (const std::exception&) {
       rethrow_about(concat("argument ", i, ' '));
     }
-    ParamPointers pointers;
-    const bool launched = [&] {
-      const WithoutGil unlocked;
-      const Span::Driver timer(handle.counters);
-      return handle.kernel->launch(plan, grid, queue.stream, capture,
-                                   handle.layout.point_into(frame.data(), pointers));
-    }();
-    add(handle.counters.launches, launched);
+    if (handle.assumes_multiples) handle.check_multiples(frame.data());
+    if (!submit(queue, capture, frame.data())) return;
+    add(handle.counters.launches);
+    reader.keep_arrays();
   }
 };
 
@@ -167,7 +204,7 @@ Launch make_launch(nb::handle self, nb::handle grid, const LaunchOptions& option
 
 nb::object bind(nb::handle self, nb::handle grid, nb::handle block, nb::handle shared,
                 nb::handle stream, nb::handle cluster, bool cooperative, bool pdl, bool spread,
-                std::size_t hidden) {
+                const std::vector<std::size_t>& scratch_bytes) {
   const auto& handle = nb::cast<const KernelHandle&>(self);
   return handle.naming_it([&] {
     const auto bytes =
@@ -183,7 +220,9 @@ nb::object bind(nb::handle self, nb::handle grid, nb::handle block, nb::handle s
     launch.stream = read_stream(stream);
     launch.home = StreamHome::of(launch.stream.value_or(nullptr));
     launch.stream_owner = nb::borrow(stream);
-    launch.hidden = std::min(hidden, handle.layout.signature().params.size());
+    launch.hidden =
+        std::min({scratch_bytes.size(), kScratchParams, handle.layout.signature().params.size()});
+    std::copy_n(scratch_bytes.begin(), launch.hidden, launch.scratch_bytes.begin());
     return to_object(std::move(launch));
   });
 }
@@ -200,6 +239,32 @@ PyObject* subscript(PyObject* self, PyObject* key) {
   };
   return guarded([&] { return nb::cast<const KernelHandle&>(nb::handle(self)).naming_it(make); },
                  "");
+}
+
+// A signature has no label for PTX's .u64, though that takes other values than an unknown kind
+// does.
+std::optional<std::string_view> exact_label(Kind kind) {
+  if (kind == Kind::Unknown) return std::nullopt;
+  return kind == Kind::IntegerOrPointer ? "integer_or_pointer" : label_of(kind);
+}
+
+// What a launch would send, for a caller that has no driver.
+nb::bytes pack_argument(std::optional<std::string_view> label, std::uint32_t size,
+                        nb::handle value) {
+  Param param{Kind::Pointer, size};
+  while (param.kind != Kind::Unknown && exact_label(param.kind) != label) {
+    param.kind = static_cast<Kind>(static_cast<int>(param.kind) + 1);
+  }
+  if (size > kMaxParamBytes) refuse(PyExc_ValueError, "has more bytes than a kernel can take");
+  // A NumPy array of the right size is a value for a struct.
+  const bool is_struct = !may_point(param) && PyObject_CheckBuffer(value.ptr()) &&
+                         !(tensor_map_class && nb::isinstance(value, tensor_map_class));
+  if (!is_struct && !is_integer(param.kind) && !is_float(param.kind) && is_array(value.ptr())) {
+    refuse(PyExc_TypeError, "is an array of this process: copy it to one of the worker's buffers");
+  }
+  std::vector<Word> words(size / sizeof(Word) + 1);
+  pack_value(param, value.ptr(), words.data());
+  return nb::bytes(static_cast<const void*>(words.data()), size);
 }
 
 void bind_launch_type(nb::module_& module) {
@@ -220,15 +285,18 @@ void bind_launch_type(nb::module_& module) {
 
 void bind_kernels(nb::module_& module) {
   bind_launch_type(module);
+  module.def("pack_argument", pack_argument, nb::arg().none(), nb::arg(), nb::arg().none());
 
   nb::class_<LibraryHandle>(module, "Library")
       .def("__init__",
            [](LibraryHandle* self, nb::handle image, std::string_view source) {
              const HostBuffer buffer(image);
-             const Queue queue = Queue::current();
-             const WithoutGil unlocked;
-             release_if_due(queue.stream);
-             new (self) LibraryHandle{{}, std::make_shared<Library>(buffer.bytes(), source)};
+             make_room();
+             auto library = [&] {
+               const WithoutGil unlocked;
+               return std::make_shared<Library>(buffer.bytes(), source);
+             }();
+             new (self) LibraryHandle{{}, std::move(library)};
            })
       .def("signatures",
            [](const LibraryHandle& self) { return to_python(self.library->kernels()); });
@@ -248,13 +316,22 @@ void bind_kernels(nb::module_& module) {
       .def("__init__",
            [](KernelHandle* self, const KernelHandle& other, std::string_view types) {
              other.naming_it([&] {
-               new (self)
-                   KernelHandle(other.kernel, with_stated_types(other.kernel->signature(), types));
+               new (self) KernelHandle(
+                   other.kernel,
+                   with_stated_types(other.kernel->signature(), types, other.layout.signature()));
              });
            })
       .def("_signature",
            [](const KernelHandle& self) {
              return to_python(self.kernel->name(), self.layout.signature());
+           })
+      .def("_kinds",
+           [](const KernelHandle& self) {
+             nb::list kinds;
+             for (const Param& param : self.layout.signature().params) {
+               kinds.append(exact_label(param.kind));
+             }
+             return kinds;
            })
       .def("_bind", bind, any(), any(), any(), any(), any(), nb::arg(), nb::arg(), nb::arg(),
            nb::arg());

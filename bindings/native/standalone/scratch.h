@@ -1,0 +1,27 @@
+// The scratch memory of a kernel that Triton compiled.
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <thread>
+
+#include "launcher/memory.h"
+
+namespace kernlaunch {
+
+// Launches on one stream run in turn, and so share a block. It grows with the largest of them.
+class ScratchPool {
+ public:
+  // At least `size` bytes in the current context, for one launch on `stream`. Hold the result until
+  // that is queued. May block.
+  std::shared_ptr<const DeviceMemory> take(std::size_t size, CUstream stream,
+                                           const Capture& capture);
+
+ private:
+  using Key = std::tuple<CUcontext, CUstream, std::thread::id>;
+
+  std::mutex mutex_;  // protects the map, and is never held across a driver call
+  std::map<Key, std::shared_ptr<const DeviceMemory>> blocks_;
+};
+
+}  // namespace kernlaunch
