@@ -23,10 +23,11 @@ add_library(dryrun_cuda12 OBJECT device_properties.cpp)
 target_include_directories(dryrun_cuda12 SYSTEM PRIVATE ${CUDA12_INCLUDE} ${CUDA_CRT_INCLUDE})
 
 add_library(dryrun SHARED
-  blas.cpp call.cpp cubin.cpp device.cpp device_properties.cpp entry_points.cpp errors.cpp
-  fatbin.cpp graph.cpp green_context.cpp launch.cpp library.cpp memory.cpp memory_pool.cpp
-  module.cpp ptx.cpp runtime.cpp runtime_kernels.cpp stream.cpp tensor_map.cpp trace.cpp
-  unmodelled.cpp virtual_memory.cpp $<TARGET_OBJECTS:dryrun_cuda12>)
+  call.cpp cubin.cpp cudnn.cpp device.cpp device_properties.cpp entry_points.cpp errors.cpp
+  fatbin.cpp graph.cpp green_context.cpp launch.cpp library.cpp limit.cpp math_libraries.cpp
+  memory.cpp memory_pool.cpp module.cpp ptx.cpp runtime.cpp runtime_kernels.cpp startup.cpp
+  stream.cpp tensor_map.cpp trace.cpp unmodelled.cpp virtual_memory.cpp
+  $<TARGET_OBJECTS:dryrun_cuda12>)
 target_include_directories(dryrun SYSTEM PRIVATE
   ${CUDA_INCLUDE} ${CUDA_CRT_INCLUDE} ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(dryrun PRIVATE static_compression Threads::Threads ${CMAKE_DL_LIBS})
@@ -36,3 +37,4 @@ target_link_options(dryrun PRIVATE -static-libstdc++ LINKER:-Bsymbolic
 set_target_properties(dryrun PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1)
 # Never in lib/, where it would be mistaken for the driver.
 install(TARGETS dryrun LIBRARY DESTINATION _dryrun)
+install(FILES site/sitecustomize.py site/_unsaved_tuning.py DESTINATION _dryrun_site)

@@ -2,6 +2,7 @@
 #include <cuda_runtime_api.h>
 
 #include "dryrun/call.h"
+#include "dryrun/limit.h"
 
 namespace dryrun {
 namespace {
@@ -20,6 +21,7 @@ const char* name_of(int code) {
 
 // Programs match on these few wordings. For the rest, the name says as much.
 const char* wording_of(int code) {
+  if (code == kStopped && has_stopped()) return "the dry run has reached its limit of launches";
   switch (code) {
     case CUDA_SUCCESS:
       return "no error";

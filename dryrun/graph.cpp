@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <span>
 
+#include "dryrun/limit.h"
 #include "dryrun/module.h"
 #include "dryrun/stream.h"
 #include "dryrun/trace.h"
@@ -251,6 +252,7 @@ DRYRUN_API CUresult cuGraphLaunch(CUgraphExec handle, CUstream stream) {
     for (const auto& memory : graph.memory) {
       require(!memory->allocated || executable.frees_on_launch);
     }
+    spend_launch();
     if (enqueue(stream, graph.milliseconds)) must(refuse("capturing a graph launch"));
     for (const auto& memory : graph.memory) memory->allocated = !memory->freed_by_graph;
     Record record;

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "dryrun/device.h"
+#include "dryrun/limit.h"
 #include "dryrun/module.h"
 #include "dryrun/stream.h"
 
@@ -142,6 +143,7 @@ void launch_kernel(const CUlaunchConfig* config, CUfunction handle, void** param
   // The time follows from what the kernel is, so that autotuning picks the same config every run.
   // It is long, so that a benchmark that fills a fixed time makes few launches.
   const std::uint64_t seed = function.info.registers + launch.shared / 512 + volume(launch.block);
+  spend_launch();
   Graph* graph = enqueue(config->hStream, 8 + static_cast<double>(seed % 61) / 16);
   if (graph) graph->add(CU_GRAPH_NODE_TYPE_KERNEL).kernel = kernel;
   count_launch();

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "dryrun/device.h"
+#include "dryrun/limit.h"
 #include "dryrun/stream.h"
 #include "dryrun/trace.h"
 
@@ -86,6 +87,7 @@ bool is_open_to(const Allocation& block, int device) {
 
 // Returns whether the work is to be done now.
 bool enqueue_now(CUstream stream, CUgraphNodeType type) {
+  spend_other_call();
   Graph* graph = enqueue(stream);
   if (graph) graph->add(type);
   return graph == nullptr;
@@ -118,6 +120,7 @@ void require_free_memory(int device, std::size_t size) {
 }
 
 std::uint64_t add_allocation(Type type, int device, std::uint64_t base, std::size_t size) {
+  spend_other_call();
   require(
       mmap(host(base), size, PROT_READ | PROT_WRITE,
            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0) == host(base),

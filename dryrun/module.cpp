@@ -6,6 +6,7 @@
 #include <iterator>
 
 #include "dryrun/device.h"
+#include "dryrun/limit.h"
 
 namespace dryrun {
 namespace {
@@ -56,6 +57,7 @@ void record(const char* event, const Module& module) {
 }
 
 Image read_image(const void* image) {
+  spend_other_call();
   const auto* data = static_cast<const char*>(image);
   if (std::strncmp(data, "\177ELF", 4) == 0) return read_cubin(data, architecture());
   if (std::strncmp(data, "\x50\xed\x55\xba", 4) == 0) {

@@ -94,6 +94,10 @@ FORWARD(cudaDeviceEnablePeerAccess, (int peer, unsigned flags),
         cuCtxEnablePeerAccess(retain(peer), flags))
 FORWARD(cudaDeviceSynchronize, (), cuCtxSynchronize())
 
+// They mark a range for a profiler, and do nothing where none is attached.
+FORWARD(cudaProfilerStart, (), CUDA_SUCCESS)
+FORWARD(cudaProfilerStop, (), CUDA_SUCCESS)
+
 // Memory
 
 FORWARD(cudaMalloc, (void** result, size_t size),

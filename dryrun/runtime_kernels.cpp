@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "dryrun/device.h"
+#include "dryrun/limit.h"
 #include "dryrun/runtime.h"
 #include "dryrun/stream.h"
 #include "dryrun/trace.h"
@@ -21,6 +22,7 @@ CUresult launch(const void* kernel, dim3 grid, dim3 block, cudaStream_t stream) 
   const auto name = immortal<KernelNames>().find(kernel);
   if (name == immortal<KernelNames>().end()) return refuse("launching an unregistered kernel");
   require(grid.x && grid.y && grid.z && block.x && block.y && block.z);
+  spend_launch();
   if (Graph* graph = enqueue(stream)) graph->add(CU_GRAPH_NODE_TYPE_KERNEL);
   Record()
       .text("event", "library_launch")

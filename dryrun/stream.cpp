@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "dryrun/device.h"
+#include "dryrun/limit.h"
 #include "dryrun/trace.h"
 
 namespace dryrun {
@@ -98,6 +99,7 @@ void wait_on_host(const std::shared_ptr<Capture>& capture, CUresult if_captured)
   current_context();
   if (capture) invalidate(*capture, if_captured);
   forbid_during_capture();
+  spend_other_call();
 }
 
 }  // namespace
@@ -254,6 +256,7 @@ DRYRUN_API CUresult cuEventElapsedTime(float* milliseconds, CUevent from, CUeven
 
 DRYRUN_API CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
   return call([&] {
+    spend_other_call();
     enqueue(stream, 0);
     Record()
         .text("event", "wait")

@@ -91,6 +91,7 @@ def run(*arguments, on=True, env=None, check=True, wrapper=(), python=sys.execut
     """Run `python arguments`. `machine` goes to dryrun.environment()."""
     with tempfile.NamedTemporaryFile() as trace:
         base = {**clean_environment(), **({"KERNLAUNCH": "1"} if on else {}), **(env or {})}
+        machine.setdefault("max_launches", 0)
         environment = dryrun.environment(trace=trace.name, base=base, **machine)
         if "TRITON_LIBCUDA_PATH" in base:
             environment["TRITON_LIBCUDA_PATH"] = base["TRITON_LIBCUDA_PATH"]

@@ -13,6 +13,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from kernlaunch import _outputs
+
 __all__ = [
     "Fault",
     "cancel_failure",
@@ -28,7 +30,9 @@ __all__ = [
 
 ARCHITECTURES = (80, 86, 89, 90, 100, 103, 120)
 MAX_DEVICES = 16
+MAX_LAUNCHES = 500_000
 TRACE_VERSION = 1
+TRACE_START = rb'^\s*\{[^\n]*"format":\s*"kernlaunch-trace"'
 
 _FOLDER = Path(__file__).with_name("_dryrun")
 _LIBRARY = "libcuda.so.1"
@@ -58,20 +62,26 @@ def environment(
     devices: int = 1,
     driver_version: int = 13000,
     faults: Iterable[Fault] = (),
+    max_launches: int = MAX_LAUNCHES,
     base: Mapping[str, str] = os.environ,
 ) -> dict[str, str]:
     """Return `base` with what a new process needs to run on the dry-run driver.
 
-    `trace` is created, or emptied, now. This does not switch kernlaunch on.
+    `trace` is created, or emptied if it is an earlier trace, now. Each process is stopped after
+    `max_launches`, unless that is 0. This does not switch kernlaunch on.
     """
     if arch not in ARCHITECTURES:
         raise ValueError(f"sm_{arch} is not modelled; these are: {ARCHITECTURES}")
     if not 1 <= devices <= MAX_DEVICES:
         raise ValueError(f"a dry run has 1 to {MAX_DEVICES} devices, not {devices}")
+    if not 0 <= max_launches < 2**31:
+        raise ValueError(f"the launch limit is 1 to {2**31 - 1}, or 0 for none, not {max_launches}")
     faults = list(faults)
     for fault in faults:
         fault.check()
     if trace is not None:
+        if os.path.isfile(trace) and os.path.getsize(trace):
+            _outputs.check(trace, "a trace", TRACE_START)
         header = {"format": _TRACE_FORMAT, "version": TRACE_VERSION, "arch": arch}
         Path(trace).write_text(json.dumps(header) + "\n")
 
@@ -88,6 +98,7 @@ def environment(
         "KERNLAUNCH_DRY_RUN_ARCH": str(arch),
         "KERNLAUNCH_DRY_RUN_DEVICES": str(devices),
         "KERNLAUNCH_DRY_RUN_VERSION": str(driver_version),
+        "KERNLAUNCH_DRY_RUN_MAX_LAUNCHES": str(max_launches),
         "KERNLAUNCH_DRY_RUN_FAIL": " ".join(str(part) for fault in faults for part in fault),
     }
 

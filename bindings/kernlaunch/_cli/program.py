@@ -11,6 +11,8 @@ from typing import Any
 
 from kernlaunch import _children, dryrun
 
+_RESTARTED = "KERNLAUNCH_DRY_RUN_RESTARTED"
+
 
 def _fault(text: str) -> dryrun.Fault:
     match = re.fullmatch(r"(\w+)=(\d+)(?:@(\d+))?", text)
@@ -19,16 +21,8 @@ def _fault(text: str) -> dryrun.Fault:
     return dryrun.Fault(match[1], int(match[2]), int(match[3] or 0))
 
 
-def add_command(commands: Any, name: str, summary: str) -> tuple[argparse.ArgumentParser, Any]:
-    """Return the new command's parser, and its group of dry-run options."""
-    parser = commands.add_parser(
-        name,
-        help=summary,
-        usage=f"kernlaunch {name} [options] (SCRIPT | -m MODULE) [ARGUMENT ...]",
-        allow_abbrev=False,
-    )
-    parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
-    parser.add_argument("script", nargs=argparse.REMAINDER, help="the script and its arguments")
+def add_dry_run_options(parser: argparse.ArgumentParser) -> Any:
+    """Add --dry-run and the options that go with it, and return their group."""
     group = parser.add_argument_group("dry run")
     group.add_argument(
         "--dry-run", action="store_true", help="need no GPU: check launches, and run no kernel"
@@ -44,7 +38,60 @@ def add_command(commands: Any, name: str, summary: str) -> tuple[argparse.Argume
         metavar="FUNCTION=CODE[@SKIP]",
         help="make one driver call fail, after SKIP calls have succeeded",
     )
-    return parser, group
+    group.add_argument(
+        "--max-launches",
+        type=int,
+        metavar="N",
+        help=f"stop a process after N launches, or never if 0; default: {dryrun.MAX_LAUNCHES}",
+    )
+    return group
+
+
+def _check_dry_run_options(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
+    for option in ("trace", "arch", "devices", "fail", "max_launches"):
+        if not arguments.dry_run and getattr(arguments, option, None) is not None:
+            parser.error(f"--{option.replace('_', '-')} needs --dry-run")
+
+
+def _dry_run_environment(
+    parser: argparse.ArgumentParser,
+    arguments: argparse.Namespace,
+    base: dict[str, str],
+    trace: str | None = None,
+) -> dict[str, str]:
+    limit = arguments.max_launches
+    try:
+        return dryrun.environment(
+            trace=trace,
+            arch=int((arguments.arch or "sm_90").removeprefix("sm_")),
+            devices=1 if arguments.devices is None else arguments.devices,
+            faults=arguments.fail or (),
+            max_launches=dryrun.MAX_LAUNCHES if limit is None else limit,
+            base=base,
+        )
+    except (OSError, ValueError) as error:
+        parser.error(str(error))
+
+
+def restart_if_dry_run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
+    """For a command that uses CUDA itself: with --dry-run, start it again on the dry-run driver."""
+    _check_dry_run_options(parser, arguments)
+    if arguments.dry_run and not os.environ.pop(_RESTARTED, None):
+        variables = _dry_run_environment(parser, arguments, {**os.environ, _RESTARTED: "1"})
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], variables)
+
+
+def add_command(commands: Any, name: str, summary: str) -> tuple[argparse.ArgumentParser, Any]:
+    """Return the new command's parser, and its group of dry-run options."""
+    parser = commands.add_parser(
+        name,
+        help=summary,
+        usage=f"kernlaunch {name} [options] (SCRIPT | -m MODULE) [ARGUMENT ...]",
+        allow_abbrev=False,
+    )
+    parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
+    parser.add_argument("script", nargs=argparse.REMAINDER, help="the script and its arguments")
+    return parser, add_dry_run_options(parser)
 
 
 def command_line(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> list[str]:
@@ -54,9 +101,7 @@ def command_line(parser: argparse.ArgumentParser, arguments: argparse.Namespace)
         program = arguments.script[arguments.script[:1] == ["--"] :]
     if not program:
         parser.error("give a script, or -m and a module")
-    for option in ("trace", "arch", "devices", "fail"):
-        if not arguments.dry_run and getattr(arguments, option, None) is not None:
-            parser.error(f"--{option} needs --dry-run")
+    _check_dry_run_options(parser, arguments)
     return [sys.executable, *program]
 
 
@@ -65,18 +110,7 @@ def environment(
 ) -> dict[str, str]:
     base = dict(os.environ)
     _children.include(base)
-    if not arguments.dry_run:
-        return base
-    try:
-        return dryrun.environment(
-            trace=trace,
-            arch=int((arguments.arch or "sm_90").removeprefix("sm_")),
-            devices=1 if arguments.devices is None else arguments.devices,
-            faults=arguments.fail or (),
-            base=base,
-        )
-    except (OSError, ValueError) as error:
-        parser.error(str(error))
+    return _dry_run_environment(parser, arguments, base, trace) if arguments.dry_run else base
 
 
 def run(command: list[str], variables: dict[str, str]) -> int:
