@@ -36,6 +36,12 @@ unsigned version_tag(PyTypeObject* type) {
   return load(type->tp_version_tag);
 }
 
+std::string text_of(nb::handle object) {
+  const nb::object bytes =
+      own(PyUnicode_AsEncodedString(nb::str(object).ptr(), "utf-8", "backslashreplace"));
+  return {PyBytes_AS_STRING(bytes.ptr()), nb::len(bytes)};
+}
+
 std::string describe(PyObject* object) {
   // Only numbers are shown: the repr of a tensor would read device memory.
   if (PyLong_CheckExact(object) || PyFloat_CheckExact(object) || object == Py_None) {

@@ -18,7 +18,8 @@ using Objects = std::span<PyObject* const>;
 // Attribute names and other strings, interned once.
 // clang-format off
 #define KERNLAUNCH_NAMES(X) \
-  X(__call__) X(__getattribute__) X(LazyDict) X(reversed) X(src) \
+  X(__call__) X(__getattribute__) X(LazyDict) X(reversed) X(src) X(_fields) X(__name__) \
+  X(supports_native_tensor_specialization) \
   X(__getitem__) X(__cuda_array_interface__) X(__cuda_stream__) X(__dlpack__) \
   X(__dlpack_device__) X(__torch_function__) X(_initialized) X(cuda) X(cuda_stream) X(data) X(ptr) X(torch) X(_active) X(_allocator) X(_init_handles) X(_kernlaunch) X(_run) X(active) \
   X(add_stages_inspection_hook) X(all_kwargs) X(arg_names) X(base) X(best_config) X(block_shape) \
@@ -127,8 +128,16 @@ inline bool read_small_int(PyObject* object, std::int64_t& value) {
   return true;
 }
 
+// False once the referent has died, even if `object` now has its address.
+inline bool refers_to(nb::handle weak_reference, PyObject* object) {
+  return load(reinterpret_cast<PyWeakReference*>(weak_reference.ptr())->wr_object) == object;
+}
+
 // The tag that CPython withdraws whenever the type or a base changes, or 0 if it has none to give.
 unsigned version_tag(PyTypeObject* type);
+
+// str(object) as UTF-8. A lone surrogate, which has no such form, is escaped.
+std::string text_of(nb::handle object);
 
 // For error messages: a repr of bounded length that never raises.
 std::string describe(PyObject* object);

@@ -42,6 +42,18 @@ bool is_plain_tensor_class(PyTypeObject* type) {
           inherits("__torch_function__", torch.attr("nn").attr("Parameter")));
 }
 
+// The first word of a tensor's implementation at which `agrees` holds for every sample, or 0.
+template <typename Agrees>
+std::ptrdiff_t find_offset(const std::vector<nb::object>& samples, Agrees agrees) {
+  constexpr std::ptrdiff_t kSmallestImplementation = 184;  // bytes, in every torch that we support
+  for (std::ptrdiff_t offset = 8; offset < kSmallestImplementation; offset += 8) {
+    if (std::ranges::all_of(samples, [&](nb::handle sample) { return agrees(sample, offset); })) {
+      return offset;
+    }
+  }
+  return 0;
+}
+
 }  // namespace
 
 bool TorchPlace::find_functions() {
@@ -87,8 +99,7 @@ bool TorchRoute::set_up(PyObject* tensor) {
        at += kWord) {
     if (std::memcmp(bytes + at, &implementation, kWord) == 0) {
       handle_offset_ = at;
-      locate_traits(tensor);
-      return true;
+      return locate_fields(tensor);
     }
   }
   return false;
@@ -106,30 +117,44 @@ TorchRoute::Traits TorchRoute::ask_traits(void* handle) const {
           static_cast<std::int8_t>(index)};
 }
 
-// Accepts an offset only if it gives the stable functions' answers for the user's tensor, and for
-// two host tensors of other dtypes.
-void TorchRoute::locate_traits(PyObject* tensor) {
-  constexpr std::ptrdiff_t kSmallestImplementation = 176;  // bytes, in every torch 2
+// Accepts an offset only if it gives torch's answers for the user's tensor, and for two host
+// tensors of other dtypes. False if a tensor's own attributes are not where has_attributes() looks.
+bool TorchRoute::locate_fields(PyObject* tensor) {
   const nb::module_ torch = nb::module_::import_("torch");
   std::vector<nb::object> samples{nb::borrow(tensor)};
-  for (const char* dtype : {"int16", "complex64"}) {
-    const nb::object buffer = own(PyByteArray_FromStringAndSize("12345678", 8));
-    try {
+  try {
+    for (const char* dtype : {"int16", "complex64"}) {
+      const nb::object buffer = own(PyByteArray_FromStringAndSize("12345678", 8));
       samples.push_back(torch.attr("frombuffer")(buffer, nb::arg("dtype") = torch.attr(dtype)));
-    } catch (const nb::python_error& error) {
-      if (!error.matches(PyExc_Exception)) throw;
-      return;  // A torch mode has refused. The stable functions will do.
+      if (!samples.back().type().is(torch.attr("Tensor"))) return true;
     }
-    if (!samples.back().type().is(torch.attr("Tensor"))) return;
+    traits_offset_ = find_offset(samples, [&](nb::handle sample, std::ptrdiff_t offset) {
+      return field_at<Traits>(handle_of(sample), offset) == ask_traits(handle_of(sample));
+    });
+    locate_keys(torch, samples);
+  } catch (const nb::python_error& error) {
+    // A torch mode has refused, or torch has renamed something. The stable functions will do.
+    if (!error.matches(PyExc_Exception)) throw;
   }
-  for (std::ptrdiff_t offset = 8; offset < kSmallestImplementation && !traits_offset_;
-       offset += 8) {
-    const auto agrees = [&](const nb::object& sample) {
-      void* handle = reinterpret_cast<char*>(sample.ptr()) + handle_offset_;
-      return traits_at(handle, offset) == ask_traits(handle);
-    };
-    if (std::ranges::all_of(samples, agrees)) traits_offset_ = offset;
+  if (samples.size() == 1) return true;
+  nb::setattr(samples.back(), names.data_ptr, nb::none());
+  return has_attributes(samples.back().ptr());
+}
+
+void TorchRoute::locate_keys(nb::handle torch, const std::vector<nb::object>& samples) {
+  const nb::object extension = torch.attr("_C");
+  const auto bits = [](const nb::object& keys) {
+    return nb::cast<std::uint64_t>(keys.attr("raw_repr")());
+  };
+  std::uint64_t dense = 0;
+  for (const char* key : {"CUDA", "AutogradCUDA", "AutocastCUDA", "ADInplaceOrView"}) {
+    dense |= bits(extension.attr("DispatchKeySet")(extension.attr("DispatchKey").attr(key)));
   }
+  keys_offset_ = find_offset(samples, [&](nb::handle sample, std::ptrdiff_t offset) {
+    return field_at<std::uint64_t>(handle_of(sample), offset) ==
+           bits(extension.attr("_dispatch_keys")(sample));
+  });
+  if (keys_offset_) unusual_keys_ = ~dense;
 }
 
 bool TorchRoute::check_against_python(PyObject* object, const CudaTensor& tensor) {
@@ -145,13 +170,10 @@ bool TorchRoute::check_against_python(PyObject* object, const CudaTensor& tensor
     unusable_ = true;
     return false;
   }
+  item_sizes_[tensor.dtype] =
+      nb::cast<std::uint8_t>(get_attr(sample, names.dtype).attr("itemsize"));
   dtype_names_[tensor.dtype] = dtype.release().ptr();
   return true;
-}
-
-bool TorchRoute::has_offset(void* handle) const {
-  std::int64_t offset = 0;
-  return get_storage_offset_(handle, &offset) || offset != 0;
 }
 
 bool TorchRoute::shadows_data_ptr(PyObject* object) {

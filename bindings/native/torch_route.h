@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <cstring>
+#include <vector>
 
 #include "bindings/native/python.h"
 #include "launcher/device.h"
@@ -22,8 +23,8 @@ class TorchRoute {
  public:
   static constexpr unsigned kDtypes = 64;
 
-  // False for anything but a CUDA tensor whose class leaves data_ptr() alone: the caller then asks
-  // in Python.
+  // False for anything but a dense CUDA tensor, neither negated nor conjugated, whose class leaves
+  // data_ptr() alone: the caller then asks in Python.
   [[gnu::always_inline]] bool read(PyObject* object, CudaTensor& tensor) {
     if (!is_adopted(object) && !adopt_type(object)) [[unlikely]] {
       return false;
@@ -32,9 +33,9 @@ class TorchRoute {
       return false;
     }
 
-    void* handle = reinterpret_cast<char*>(object) + handle_offset_;
+    void* handle = handle_of(object);
     const Traits traits = traits_of(handle);
-    if (traits.device_type != cuda_ || traits.dtype >= kDtypes ||
+    if (traits.device_type != cuda_ || traits.dtype >= kDtypes || has_unusual_keys(handle) ||
         get_data_ptr_(handle, &tensor.address)) [[unlikely]] {
       return false;
     }
@@ -43,7 +44,7 @@ class TorchRoute {
     if (!dtype_names_[traits.dtype] && !check_against_python(object, tensor)) [[unlikely]] {
       return false;
     }
-    if (tensor.address < kAboveAnyOffset && has_offset(handle)) [[unlikely]] {
+    if (tensor.address < kAboveAnyOffset && lacks_storage(handle, tensor)) [[unlikely]] {
       tensor.device = kNoDevice;
     }
     return true;
@@ -52,12 +53,21 @@ class TorchRoute {
   // str(object.dtype), borrowed, or null where the caller has to ask in Python.
   PyObject* dtype_name(PyObject* object) const {
     if (!is_adopted(object)) return nullptr;
-    const Traits traits = traits_of(reinterpret_cast<char*>(object) + handle_offset_);
+    const Traits traits = traits_of(handle_of(object));
     return traits.dtype < kDtypes ? dtype_names_[traits.dtype] : nullptr;
   }
 
+  // The at::Tensor inside an object that read() has accepted.
+  void* handle_of(nb::handle tensor) const {
+    return reinterpret_cast<char*>(tensor.ptr()) + handle_offset_;
+  }
+
+  // False on a torch whose dispatch keys were not found, where read() takes negated views too.
+  bool checks_keys() const { return keys_offset_ != 0; }
+
  private:
-  // A view of freed storage reports its bare offset as its address. No storage is this large.
+  // A view of freed storage reports its bare offset as its address. No storage is this large, so
+  // most tensors need not be asked for their offset.
   static constexpr std::uint64_t kAboveAnyOffset = std::uint64_t{1} << 44;
   static constexpr unsigned kTags = 64;
 
@@ -73,18 +83,26 @@ class TorchRoute {
     bool operator==(const Traits&) const = default;
   };
 
-  static Traits traits_at(void* handle, std::ptrdiff_t offset) {
-    Traits traits{};
-    std::memcpy(&traits, *static_cast<char**>(handle) + offset, sizeof traits);
-    return traits;
+  template <typename T>
+  static T field_at(void* handle, std::ptrdiff_t offset) {
+    T field{};
+    std::memcpy(&field, *static_cast<char**>(handle) + offset, sizeof field);
+    return field;
+  }
+
+  // Sparse, batched, functional and other such tensors have dispatch keys that a dense one lacks.
+  // Asking for the address of one makes torch's C function print a stack trace.
+  bool has_unusual_keys(void* handle) const {
+    return field_at<std::uint64_t>(handle, keys_offset_) & unusual_keys_;
   }
 
   Traits traits_of(void* handle) const {
-    return traits_offset_ ? traits_at(handle, traits_offset_) : ask_traits(handle);
+    return traits_offset_ ? field_at<Traits>(handle, traits_offset_) : ask_traits(handle);
   }
 
   [[gnu::noinline]] Traits ask_traits(void* handle) const;
-  void locate_traits(PyObject* tensor);
+  bool locate_fields(PyObject* tensor);
+  void locate_keys(nb::handle torch, const std::vector<nb::object>& samples);
 
   bool has_attributes(PyObject* object) const {
     const char* bytes = reinterpret_cast<char*>(object);
@@ -104,7 +122,12 @@ class TorchRoute {
   [[gnu::noinline]] bool adopt_type(PyObject* object);
   bool set_up(PyObject* tensor);
   [[gnu::cold]] bool check_against_python(PyObject* object, const CudaTensor& tensor);
-  bool has_offset(void* handle) const;
+  bool lacks_storage(void* handle, const CudaTensor& tensor) const {
+    std::int64_t offset = 0;
+    return get_storage_offset_(handle, &offset) ||
+           (offset != 0 &&
+            tensor.address == static_cast<std::uint64_t>(offset) * item_sizes_[tensor.dtype]);
+  }
   static bool shadows_data_ptr(PyObject* object);
 
   // Classes that have been looked at, by version tag, so that patching one is noticed. Tags are
@@ -114,6 +137,8 @@ class TorchRoute {
   std::ptrdiff_t handle_offset_ = 0;
   std::ptrdiff_t dict_offset_ = 0;
   std::ptrdiff_t traits_offset_ = 0;  // 0 where they were not found
+  std::ptrdiff_t keys_offset_ = 0;
+  std::uint64_t unusual_keys_ = 0;  // 0 where the keys were not found
   std::int32_t cuda_ = 0;
   Getter<std::int32_t> get_device_type_ = nullptr;
   Getter<std::int32_t> get_device_index_ = nullptr;
@@ -121,6 +146,7 @@ class TorchRoute {
   Getter<std::uint64_t> get_data_ptr_ = nullptr;
   Getter<std::int64_t> get_storage_offset_ = nullptr;
   std::array<PyObject*, kDtypes> dtype_names_{};
+  std::array<std::uint8_t, kDtypes> item_sizes_{};
   bool unusable_ = false;
 };
 

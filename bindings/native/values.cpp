@@ -31,7 +31,7 @@ Word call_data_ptr(PyObject* object) {
       refuse_type(Kind::Pointer, object, "an int, None or an object with data_ptr()");
     }
     throw InputError(PyExc_TypeError,
-                     concat("has a data_ptr() that raised ", nb::repr(cause.value()).c_str()),
+                     concat("has a data_ptr() that raised ", text_of(nb::repr(cause.value()))),
                      nb::borrow(cause.value()));
   }
   if (!PyLong_Check(result.ptr())) {

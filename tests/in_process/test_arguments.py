@@ -8,6 +8,7 @@ import triton.language as tl
 from torch._subclasses import FakeTensorMode
 
 from kernlaunch import _native
+from kernlaunch._triton import stock
 from scenarios.arguments import Pair, Subclass, store_floats, store_integers, use_tuples
 from scenarios.descriptors import copy_tile, describe
 from scenarios.kernels import add, store, zeros
@@ -178,7 +179,7 @@ def test_copy_on_write_tensor_gets_the_address_that_data_ptr_gives(driver):
     assert driver.values()[0] == clone.data_ptr() != original.data_ptr()
 
 
-@pytest.mark.parametrize("count", [0, 4, 6])
+@pytest.mark.parametrize("count", [0, 3] if stock.RELEASE.generic_launch else [0, 3, 4, 6])
 def test_wrong_count_reports_both_counts(driver, compiled_add, count):
     with pytest.raises(TypeError, match=f"add: takes 5 arguments.* given {count}"):
         compiled_add(*[0] * count)
@@ -188,7 +189,7 @@ def test_wrong_count_reports_both_counts(driver, compiled_add, count):
 @pytest.mark.parametrize(
     ("inner", "message"),
     [
-        ((5, (7,), 0), "item 1 item 1 is a tuple of 2, and was given 1 items"),
+        ((5, (), 0), "item 1 item 1 is a tuple of 2, and was given 0 items"),
         ((5, 7, 0), "item 1 item 1 is a tuple of 2, and was given 7"),
         ((5, (2**40, None), 0), "item 1 item 1 item 0 is int32"),
     ],

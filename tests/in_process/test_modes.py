@@ -28,15 +28,15 @@ def test_verify_launches_once_and_runs_each_callback_once(driver, kernel, x):
 
 
 def test_verify_catches_a_wrong_variant(driver, kernel, x):
-    warm(lambda: kernel[(1,)](x, 32))
     kernel[(1,)](x, 33)
+    kernlaunch.install(verify=True)
+    warm(lambda: kernel[(1,)](x, 32))
     binder = kernel.device_caches[0][4]
     specialise = binder.__globals__["specialize_impl"]
     # Triton now classes 32 as it does 33, behind the native key's back.
     binder.__globals__["specialize_impl"] = lambda backend, value, *flags: specialise(
         backend, 33 if type(value) is int else value, *flags
     )
-    kernlaunch.install(verify=True)
     driver.launches()
     with pytest.raises(VerificationError, match=r"subject: .* for the variant"):
         kernel[(1,)](x, 32)
@@ -118,3 +118,35 @@ def test_misspelt_setting_is_an_error(monkeypatch):
     monkeypatch.setenv("KERNLAUNCH_VERIFY", "ture")
     with pytest.raises(ValueError, match="KERNLAUNCH_VERIFY is 'ture'"):
         kernlaunch.install()
+
+
+def test_skipped_kernel_uses_tritons_runner_when_called_as_compiled(driver, kernel, x):
+    launch = kernel[(1,)](x, 32)[(1, 1, 1)]
+    natively(lambda: launch(x, 32, 8))
+    kernlaunch.install(skip=["sub*"])
+    before = counts()
+    launch(x, 48, 8)
+    assert driver.values() == [x.data_ptr(), 48]
+    assert counts()["fast_path"] == before["fast_path"]
+    assert counts()["fallbacks"]["skipped"] == before["fallbacks"].get("skipped", 0) + 1
+
+
+def test_strict_refuses_a_compiled_call_that_falls_back(driver, kernel, x, monkeypatch):
+    compiled = kernel.warmup(x, 32, grid=(1,))
+    kernlaunch.install(strict=True)
+    monkeypatch.setattr(triton.knobs.runtime, "add_stages_inspection_hook", lambda: ("", ""))
+    with pytest.raises(FallbackError, match=r"subject: .*inspection_hook"):
+        compiled[(1, 1, 1)](x, 32, 8)
+    assert not driver.launches()
+
+
+@pytest.mark.parametrize("check", ["check_stream", "check_grid", "check_bytes"])
+def test_verify_covers_a_compiled_call(driver, kernel, x, monkeypatch, check):
+    compiled = kernel.warmup(x, 32, grid=(1,))
+    kernlaunch.install(verify=True)
+    compiled[(1, 1, 1)](x, 32, 8)
+    assert len(driver.launches()) == 1
+    monkeypatch.setattr(verify, check, lambda *_: verify._require_equal("subject", check, 0, 1))
+    with pytest.raises(VerificationError, match=check):
+        compiled[(1, 1, 1)](x, 32, 8)
+    assert not driver.launches()

@@ -9,10 +9,18 @@ from typing import Any
 import triton
 
 from kernlaunch import _native
-from kernlaunch._triton import discovery, generic, layers, pieces, stock, verify
+from kernlaunch._triton import (
+    assumptions,
+    discovery,
+    generic,
+    layers,
+    loading,
+    pieces,
+    stock,
+    verify,
+)
 from kernlaunch._triton.launcher import CudaLauncher
 from kernlaunch._triton.replacements import Replacements
-from kernlaunch._triton.turns import lock_for
 from kernlaunch._triton.utils import CudaUtils, stock_helper
 
 
@@ -51,20 +59,11 @@ def _kernels_launched_by(launcher_classes: tuple[type, ...]) -> list[Any]:
     ]
 
 
-def _loading_alone(load: Callable[[Any], None]) -> Callable[[Any], None]:
-    """Threads that met a new kernel together would each load it, and all but one would leak."""
-
-    def _init_handles(self: Any) -> None:
-        if self.module is None or self.function is None:
-            with lock_for(self):
-                load(self)
-
-    return _init_handles
-
-
 def take_over(step_aside: Callable[[str], None]) -> None:
+    if fault := assumptions.cpython_fault():
+        raise RuntimeError(fault)  # Every layer depends on these, so none is put in place.
     layers.take_over(pieces.HOOKS, _take_over_hook_chains)
-    layers.take_over(pieces.LOADING, _take_over_loading)
+    layers.take_over(pieces.LOADING, loading.take_over)
     layers.take_over(pieces.SELECTION, partial(discovery.take_over, step_aside=step_aside))
     layers.take_over(pieces.LAUNCHER, _take_over_launcher)
 
@@ -72,11 +71,6 @@ def take_over(step_aside: Callable[[str], None]) -> None:
 def _take_over_hook_chains(replacements: Replacements) -> None:
     replacements.on_undo(partial(_configure, None))
     _configure(stock.unpatched(triton.knobs.HookChain, "__call__"))
-
-
-def _take_over_loading(replacements: Replacements) -> None:
-    kernels = stock.CompiledKernel
-    replacements.set(kernels, "_init_handles", _loading_alone(kernels._init_handles))
 
 
 def _take_over_launcher(replacements: Replacements) -> None:

@@ -32,10 +32,15 @@ def _rule(for_16: tuple[Any, Any], for_1: tuple[Any, Any], for_half: tuple[Any, 
     return Rule(fixed, on_value=for_1[1] is not None, on_alignment=for_16[1] == "D")
 
 
-def describe(device_entry: tuple[Any, ...]) -> Description | None:
+def describe(specialiser: object, device_entry: tuple[Any, ...]) -> Description | None:
     """Describe the binder in an entry of `device_caches`, or return None if it is unusual."""
-    binder = device_entry[-1]
-    if not inspect.isfunction(binder) or binder.__code__.co_name != "dynamic_func":
+    *_, backend, binder = device_entry
+    if (
+        not inspect.isfunction(binder)
+        or binder.__code__.co_name != "dynamic_func"
+        or binder.__globals__.get("specialize_impl") is not specialiser
+        or binder.__globals__.get("backend") is not backend
+    ):
         return None
     *parameters, _options = inspect.signature(binder).parameters.values()
     positional = binder.__code__.co_argcount

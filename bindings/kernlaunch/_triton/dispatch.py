@@ -4,16 +4,17 @@ import inspect
 import os
 import sys
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import partial, update_wrapper
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import triton
 import triton.language as tl
+from triton.backends.compiler import BaseBackend
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from kernlaunch import FallbackError, _native, _settings
-from kernlaunch._triton import binder, layers, pieces, stock
+from kernlaunch._triton import assumptions, binder, layers, loading, pieces, stock
 from kernlaunch._triton.names import kernel_name
 from kernlaunch._triton.replacements import Replacements
 from kernlaunch._triton.turns import lock_for
@@ -66,12 +67,26 @@ def describe_driver(driver: Any) -> str | None:
 def _tune_alone(tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Triton keeps the arguments of a call that tunes on the autotuner, so threads take turns."""
     with lock_for(tuner):
-        return _world.tuner_run(tuner, *args, **kwargs)
+        try:
+            return _world.tuner_run(tuner, *args, **kwargs)
+        finally:
+            tuner.nargs = None
+
+
+def _clear_nargs(tuner: Any) -> None:
+    """Do nothing while another thread is tuning, as it is using them."""
+    lock = lock_for(tuner)
+    if lock.acquire(blocking=False):
+        try:
+            tuner.nargs = None
+        finally:
+            lock.release()
 
 
 def _read_world() -> SimpleNamespace:
     """Collect what the native path compares against. A None there matches nothing."""
     left_alone.clear()
+    jit_run, tuner_run = _stock(_jit.JITFunction, "run"), _stock(_tuning.Autotuner, "run")
     return SimpleNamespace(
         jit_module=vars(_jit),
         compiler_module=vars(sys.modules[stock.CompiledKernel.__module__]),
@@ -85,8 +100,10 @@ def _read_world() -> SimpleNamespace:
         compiled_class=stock.CompiledKernel,
         specialize=_jit.native_specialize_impl,
         # Triton's own, which the native path stands in for.
-        jit_run=_stock(_jit.JITFunction, "run"),
-        tuner_run=_stock(_tuning.Autotuner, "run"),
+        jit_run=jit_run,
+        tuner_run=tuner_run,
+        jit_run_code=jit_run and jit_run.__code__,
+        tuner_run_code=tuner_run and tuner_run.__code__,
         heuristics_run=_stock(_tuning.Heuristics, "run"),
         kernel_getitem=_stock(_jit.KernelInterface, "__getitem__"),
         compiled_getitem=_stock(stock.CompiledKernel, "__getitem__"),
@@ -97,8 +114,10 @@ def _read_world() -> SimpleNamespace:
         launch_metadata=_stock(stock.CompiledKernel, "launch_metadata"),
         all_kwargs=_stock(_tuning.Config, "all_kwargs"),
         # Ours, for the cold path.
+        init_handles=loading.init_handles,
         tune_alone=_tune_alone,
-        describe_binder=binder.describe,
+        clear_nargs=_clear_nargs,
+        describe_binder=partial(binder.describe, _jit.native_specialize_impl),
         describe_kernel=_describe_kernel,
         describe_driver=describe_driver,
         fallback_error=FallbackError,
@@ -106,14 +125,6 @@ def _read_world() -> SimpleNamespace:
 
 
 _world = _read_world()
-
-
-def _named_like(original: Any, ours: Any) -> Any:
-    # No __wrapped__: profilers unwrap `run` to undo their own patch, and would undo ours.
-    for name in ("__module__", "__name__", "__qualname__", "__doc__"):
-        setattr(ours, name, getattr(original, name))
-    ours.__signature__ = inspect.signature(original)
-    return ours
 
 
 # Dynamo traces through these three. CPython gives the first two their native bodies instead, but
@@ -132,7 +143,7 @@ def _heuristics_run(self: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _call_bound(self: Any, *args: Any, **kwargs: Any) -> Any:
-    return self.kernel[self.grid](*args, **kwargs)
+    return self._bound_kernel[self._bound_grid](*args, **kwargs)
 
 
 def _compiled_getitem(self: Any, grid: Any, *, _: None = None) -> Any:
@@ -141,8 +152,9 @@ def _compiled_getitem(self: Any, grid: Any, *, _: None = None) -> Any:
 
 def _replace_method(owner: Any, name: str, ours: Any, replacements: Replacements) -> None:
     if f"{owner.__name__}.{name}" not in left_alone:
-        native = not isinstance(ours, FunctionType)
-        replacements.set(owner, name, _named_like(vars(owner)[name], ours) if native else ours)
+        if type(ours) is FunctionType:  # The others take their attributes from stock's.
+            update_wrapper(ours, vars(owner)[name])
+        replacements.set(owner, name, ours)
 
 
 def _take_over_keys_and_run(replacements: Replacements) -> None:
@@ -166,9 +178,11 @@ def take_over() -> None:
         if value is not None:
             setattr(_world, name, value)
     _native.set_world(_world)
-    _native.describe_bound_kernel({"__call__": _call_bound, "__name__": "<lambda>"})
+    _native.describe_bound_kernel({"__call__": _call_bound})
     _skipped[:] = _settings.skipped_names()
 
+    if fault := assumptions.specialiser_fault(_world.specialize, BaseBackend):
+        layers.step_back(pieces.DISPATCH, fault)
     layers.take_over(pieces.DISPATCH, _take_over_keys_and_run)
     for layer, owner, name, ours in [
         (pieces.AUTOTUNER, _tuning.Autotuner, "run", _native.tuner_run),

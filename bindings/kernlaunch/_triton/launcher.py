@@ -8,7 +8,16 @@ from kernlaunch import _native
 from kernlaunch._triton import stock
 from kernlaunch._triton.spec import Spec
 
-_FROM_METADATA = Spec._fields[3:-1]
+_REQUIRED_METADATA = (
+    "launch_cooperative_grid",
+    "launch_pdl",
+    "global_scratch_size",
+    "global_scratch_align",
+    "profile_scratch_size",
+    "profile_scratch_align",
+)
+# Stock's launcher does without these too. Each call brings the last three in its packed metadata.
+_OPTIONAL_METADATA = ("tensordesc_meta", "num_warps", "num_ctas", "shared")
 
 
 def _field(name: str) -> Any:
@@ -30,7 +39,11 @@ class CudaLauncher(_native.Launcher):
 
     def __init__(self, src: Any, metadata: Any) -> None:
         name = getattr(getattr(src, "fn", None), "__name__", None) or metadata.name
-        given = {f: getattr(metadata, f) for f in _FROM_METADATA if hasattr(metadata, f)}
+        if missing := [field for field in _REQUIRED_METADATA if not hasattr(metadata, field)]:
+            raise AttributeError(f"{name}: the kernel's metadata has no {' or '.join(missing)}")
+        fields = [*_REQUIRED_METADATA, *(f for f in _OPTIONAL_METADATA if hasattr(metadata, f))]
+        given = {field: getattr(metadata, field) for field in fields}
+        given["exact_count"] = not stock.RELEASE.generic_launch
         self.__setstate__(Spec(name, tuple(src.signature), tuple(src.signature.values()), **given))
 
     def __setstate__(self, spec: Spec) -> None:
@@ -40,6 +53,12 @@ class CudaLauncher(_native.Launcher):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CudaLauncher.__new__, (type(self),), self._spec
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        # Stock's __call__ goes through `launch`, so programs replace that to see or edit launches.
+        if name == "launch" and type(self) is CudaLauncher:
+            self.__class__ = _LauncherWithOwnLaunch
 
     gsan_enabled = False
     num_ctas = _field("num_ctas")
@@ -74,3 +93,8 @@ class CudaLauncher(_native.Launcher):
     @cached_property
     def kernel_signature(self) -> Any:
         return self._stock_attribute("kernel_signature")
+
+
+class _LauncherWithOwnLaunch(CudaLauncher):
+    def __call__(self, *args: Any) -> None:
+        stock.CudaLauncher.__call__(self, *args)

@@ -4,7 +4,10 @@ import triton
 
 
 def kernel_name(kernel: Any) -> str:
-    """Return the name of the function under any stack of wrappers."""
+    """Return the name of the function that was compiled, or is under any stack of wrappers."""
+    if isinstance(kernel, triton.compiler.CompiledKernel):
+        source = getattr(kernel, "src", None)
+        return str(getattr(getattr(source, "fn", None), "__name__", None) or kernel.name)
     for _ in range(100):  # `fn` can lead in a circle.
         if isinstance(kernel, triton.JITFunction) or not hasattr(kernel, "fn"):
             break

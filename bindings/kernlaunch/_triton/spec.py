@@ -21,7 +21,9 @@ class Spec(NamedTuple):
     global_scratch_align: int = 1
     profile_scratch_size: int = 0
     profile_scratch_align: int = 1
-    appends_scratch: bool = True
+    #: Otherwise trailing constexprs may be left out, and surplus values are ignored.
+    exact_count: bool = True
+    is_given_scratch: bool = False
 
     def build(self) -> _native.Launcher:
         launcher = _native.Launcher()
@@ -31,11 +33,9 @@ class Spec(NamedTuple):
     def with_explicit_scratch(self, cooperative: object, pdl: object) -> "Spec":
         """Return the form in which the caller passes both scratch buffers after the arguments."""
         return self._replace(
-            labels=(*self.labels, "global_scratch", "profile_scratch"),
-            types=(*self.types, "*i8", "*i8"),
             launch_cooperative_grid=bool(cooperative),
             launch_pdl=bool(pdl),
             global_scratch_size=0,
             profile_scratch_size=0,
-            appends_scratch=False,
+            is_given_scratch=True,
         )

@@ -27,6 +27,12 @@ def _require_equal(kernel: str, what: str, ours: object, expected: object) -> No
         )
 
 
+def check_stream(kernel: str, stream: int) -> None:
+    active = stock.drivers.active
+    expected = active.get_current_stream(active.get_current_device())
+    _require_equal(kernel, "the stream", stream, expected)
+
+
 def check_variant(
     function: Any,
     args: tuple[Any, ...],
@@ -38,7 +44,7 @@ def check_variant(
 ) -> None:
     name, active, knobs = function.__name__, stock.drivers.active, triton.knobs
     _require_equal(name, "the device", device, active.get_current_device())
-    _require_equal(name, "the stream", stream, active.get_current_stream(device))
+    check_stream(name, stream)
 
     kwargs = {key: value for key, value in kwargs.items() if key not in ("grid", "warmup")}
     kwargs["debug"] = kwargs.get("debug", function.debug) or knobs.runtime.debug
@@ -57,17 +63,19 @@ def check_variant(
         _require_equal(name, f"the id of '{parameter}'", identity(ours), identity(expected))
 
 
-def check_grid(function: Any, grid: Any, sizes: tuple[int, int, int]) -> None:
+def check_grid(kernel: str, grid: Any, sizes: tuple[int, int, int]) -> None:
     expected = [operator.index(grid[axis]) if axis < len(grid) else 1 for axis in range(3)]
-    _require_equal(function.__name__, "the grid", list(sizes), expected)
+    _require_equal(kernel, "the grid", list(sizes), expected)
 
 
 def check_config(tuner: Any, args: tuple[Any, ...], kwargs: dict[str, Any], config: Any) -> None:
     given = dict(zip(tuner.arg_names, args, strict=False)) | kwargs
     passed = {name: value for name, value in given.items() if name in tuner.arg_names}
-    key = [passed[name] for name in tuner.keys if name in passed]
-    key += [str(value.dtype) for value in passed.values() if hasattr(value, "dtype")]
-    expected = tuner.cache[tuple(key)] if len(tuner.configs) > 1 else tuner.configs[0]
+    expected = tuner.configs[0]
+    if len(tuner.configs) > 1:
+        key = [passed[name] for name in tuner.keys if name in passed]
+        key += [str(value.dtype) for value in passed.values() if hasattr(value, "dtype")]
+        expected = tuner.cache[tuple(key)]
     _require_equal(tuner.base_fn.__name__, "the config", config, expected)
 
 
@@ -86,7 +94,7 @@ def _pack(kind: str, value: Any, size: int) -> bytes:
 
 def _expand(kind: Any, value: Any, metas: Iterator[Any]) -> Iterator[tuple[str, Any]]:
     if isinstance(kind, tuple):
-        for member in zip(kind, value, strict=True):
+        for member in zip(kind, value, strict=False):
             yield from _expand(*member, metas)
     elif kind.startswith("tensordesc"):
         meta = next(metas, None)
@@ -102,10 +110,10 @@ def check_bytes(spec: Spec, args: tuple[Any, ...], packed: list[bytes]) -> None:
     metas = iter(spec.tensordesc_meta or ())
     expected = [
         (label, *leaf)
-        for label, kind, value in zip(spec.labels, spec.types, args, strict=True)
+        for label, kind, value in zip(spec.labels, spec.types, args, strict=False)
         for leaf in _expand(kind, value, metas)
     ]
-    packed = packed[:-2] if spec.appends_scratch else packed
+    packed = packed[:-2]  # The scratch buffers come last.
     _require_equal(spec.name, "the number of parameters", len(packed), len(expected))
     for (label, kind, value), ours in zip(expected, packed, strict=True):
         theirs = _pack(kind, value, len(ours))

@@ -4,6 +4,7 @@
 
 #include "bindings/native/dispatch/compiled.h"
 #include "bindings/native/dispatch/jit.h"
+#include "bindings/native/dispatch/stand_in.h"
 #include "bindings/native/dispatch/subscript.h"
 #include "bindings/native/errors.h"
 #include "bindings/native/python_type.h"
@@ -15,6 +16,8 @@ struct Bound {
   PyObject_HEAD vectorcallfunc vectorcall;
   PyObject* kernel;
   PyObject* grid;
+  PyObject* dict;
+  PyObject* weak_references;
 };
 
 PyTypeObject* bound_type = nullptr;
@@ -31,11 +34,12 @@ Call call_of(PyObject* const* args, std::size_t count, PyObject* keywords) {
 PyObject* call_jit(PyObject* self, PyObject* const* args, std::size_t count, PyObject* keywords) {
   return guarded([&] {
     const Span span;
-    const auto& [header, vectorcall, kernel, grid] = as_bound(self);
+    PyObject* kernel = as_bound(self).kernel;
+    PyObject* grid = as_bound(self).grid;
     const Call call = call_of(args, count, keywords);
     if (!world.enabled) return call_run_method(kernel, call, grid);
     return Dispatcher::with<JitDispatcher>(
-        kernel, [&, grid = grid](JitDispatcher& jit) { return jit.run_with_grid(call, grid); });
+        kernel, [&](JitDispatcher& jit) { return jit.run_with_grid(call, grid); });
   });
 }
 
@@ -50,7 +54,7 @@ PyObject* call_other(PyObject* self, PyObject* const* args, std::size_t count, P
 PyObject* call_compiled(PyObject* self, PyObject* const* args, std::size_t count,
                         PyObject* keywords) {
   return guarded([&] {
-    const Span span;
+    const Span span(EntryPoint::Compiled);
     const Bound& bound = as_bound(self);
     if (world.enabled) {
       if (nb::object done =
@@ -68,8 +72,10 @@ PyObject* make_bound(PyObject* kernel, PyObject* grid, vectorcallfunc vectorcall
   Bound* bound = std::exchange(spare(), nullptr);
   if (bound) {
     PyObject_Init(reinterpret_cast<PyObject*>(bound), bound_type);
-  } else if (bound = PyObject_GC_New(Bound, bound_type); !bound) {
-    return nullptr;
+  } else {
+    bound = PyObject_GC_New(Bound, bound_type);
+    if (!bound) return nullptr;
+    bound->dict = bound->weak_references = nullptr;
   }
   bound->vectorcall = vectorcall;
   bound->kernel = Py_NewRef(kernel);
@@ -82,15 +88,35 @@ int traverse(PyObject* self, visitproc visit, void* arg) {
   Py_VISIT(Py_TYPE(self));
   Py_VISIT(as_bound(self).kernel);
   Py_VISIT(as_bound(self).grid);
+  Py_VISIT(as_bound(self).dict);
   return 0;
 }
 
 void destroy(PyObject* self) {
   PyObject_GC_UnTrack(self);
+  if (load(as_bound(self).weak_references)) PyObject_ClearWeakRefs(self);
+  Py_CLEAR(as_bound(self).dict);
   Py_DECREF(as_bound(self).kernel);
   Py_DECREF(as_bound(self).grid);
   if (Bound* older = std::exchange(spare(), &as_bound(self))) PyObject_GC_Del(older);
   Py_DECREF(bound_type);
+}
+
+// What stock's __getitem__ would have given.
+PyObject* stock_function(PyObject* self, void* = nullptr) {
+  const Bound& bound = as_bound(self);
+  const nb::handle getitem =
+      bound.vectorcall == call_compiled ? world.compiled_getitem : world.kernel_getitem;
+  return PyObject_CallFunctionObjArgs(getitem.ptr(), bound.kernel, bound.grid, nullptr);
+}
+
+// It has a function's attributes, but not its class: Dynamo's guards would fail on that.
+PyObject* get_attribute(PyObject* self, PyObject* name) {
+  PyObject* found = PyObject_GenericGetAttr(self, name);
+  if (found || !PyErr_ExceptionMatches(PyExc_AttributeError)) return found;
+  PyErr_Clear();
+  const nb::object function = nb::steal(stock_function(self));
+  return function ? PyObject_GetAttr(function.ptr(), name) : nullptr;
 }
 
 // Stock gives a function, which copies as itself.
@@ -105,7 +131,7 @@ PyObject* subscript_kernel(PyObject* kernel, PyObject* grid) {
 
 PyObject* subscript_compiled(PyObject* kernel, PyObject* grid) {
   return guarded([&] {
-    const Span span;
+    const Span span(EntryPoint::Compiled);
     if (get_attr(kernel, names.module).is_none()) get_attr(kernel, names._init_handles)();
     return own(make_bound(kernel, grid, call_compiled));
   });
@@ -114,17 +140,27 @@ PyObject* subscript_compiled(PyObject* kernel, PyObject* grid) {
 void bind_bound_kernel(nb::module_& module) {
   static PyMethodDef methods[] = {
       {"__copy__", itself, METH_NOARGS, nullptr}, {"__deepcopy__", itself, METH_O, nullptr}, {}};
-  static PyMemberDef members[] = {kVectorcallMember,
-                                  {"kernel", T_OBJECT, offsetof(Bound, kernel), READONLY, nullptr},
-                                  {"grid", T_OBJECT, offsetof(Bound, grid), READONLY, nullptr},
-                                  {}};
+  static PyGetSetDef attributes[] = {
+      {"__wrapped__", stock_function, nullptr, nullptr, nullptr},
+      {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict, nullptr, nullptr},
+      {}};
+  static PyMemberDef members[] = {
+      kVectorcallMember,
+      {"__dictoffset__", T_PYSSIZET, offsetof(Bound, dict), READONLY, nullptr},
+      {"__weaklistoffset__", T_PYSSIZET, offsetof(Bound, weak_references), READONLY, nullptr},
+      {"_bound_kernel", T_OBJECT, offsetof(Bound, kernel), READONLY, nullptr},
+      {"_bound_grid", T_OBJECT, offsetof(Bound, grid), READONLY, nullptr},
+      {}};
   const nb::handle type =
       make_type("kernlaunch._native.BoundKernel", sizeof(Bound),
                 Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_DISALLOW_INSTANTIATION,
                 {{Py_tp_call, PyVectorcall_Call},
+                 {Py_tp_descr_get, bind_as_method},
+                 {Py_tp_getattro, get_attribute},
                  {Py_tp_traverse, traverse},
                  {Py_tp_dealloc, destroy},
                  {Py_tp_methods, methods},
+                 {Py_tp_getset, attributes},
                  {Py_tp_members, members}});
   bound_type = as_type(type);
   module.attr("BoundKernel") = type;

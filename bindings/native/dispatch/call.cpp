@@ -1,7 +1,27 @@
 #include "bindings/native/dispatch/call.h"
 
+#include <pthread.h>
+
 namespace kernlaunch {
 namespace {
+
+struct AddressRange {
+  std::uintptr_t start = 0;
+  std::size_t size = ~std::size_t{0};
+};
+
+// The last quarter of the thread's stack. Everything, if its bounds are unknown.
+AddressRange stack_reserve() {
+  constexpr std::size_t kMost = 256 << 20;  // of a stack that has no limit
+  pthread_attr_t attributes;
+  if (pthread_getattr_np(pthread_self(), &attributes) != 0) return {};
+  void* lowest = nullptr;
+  std::size_t size = 0;
+  pthread_attr_getstack(&attributes, &lowest, &size);
+  pthread_attr_destroy(&attributes);
+  const std::size_t usable = std::min(size, kMost);
+  return {reinterpret_cast<std::uintptr_t>(lowest) + size - usable, usable / 4};
+}
 
 template <typename Invoke>
 nb::object with_self(const Call& call, PyObject* self, Invoke invoke) {
@@ -13,6 +33,13 @@ nb::object with_self(const Call& call, PyObject* self, Invoke invoke) {
 }
 
 }  // namespace
+
+void Nesting::require_stack() {
+  static thread_local const AddressRange reserve = stack_reserve();
+  if (reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0)) - reserve.start < reserve.size) {
+    refuse(PyExc_RecursionError, "Triton kernel calls are nested too deeply");
+  }
+}
 
 nb::tuple Call::positional_tuple() const {
   return nb::borrow<nb::tuple>(tuple_of({args, positional}));

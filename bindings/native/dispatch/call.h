@@ -29,7 +29,7 @@ struct Call {
 class Nesting {
  public:
   Nesting() {
-    if (depth_ >= kLimit) refuse(PyExc_RecursionError, "Triton kernel calls are nested too deeply");
+    if (depth_ >= kAlwaysFits) require_stack();
     ++depth_;
   }
   Nesting(const Nesting&) = delete;
@@ -37,7 +37,10 @@ class Nesting {
   ~Nesting() { --depth_; }
 
  private:
-  static constexpr int kLimit = 200;
+  // The depth also counts calls that are paused in other greenlets, so it cannot decide alone.
+  [[gnu::cold, gnu::noinline]] static void require_stack();
+
+  static constexpr int kAlwaysFits = 16;
   static inline thread_local int depth_ = 0;
 };
 

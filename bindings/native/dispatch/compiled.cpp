@@ -1,59 +1,99 @@
 #include "bindings/native/dispatch/compiled.h"
 
-#include "bindings/native/dispatch/environment.h"
-#include "bindings/native/dispatch/grid.h"
-#include "bindings/native/dispatch/watched_kernel.h"
+#include "bindings/native/dispatch/dispatcher.h"
+#include "bindings/native/dispatch/observed.h"
 #include "bindings/native/scatter.h"
+#include "bindings/native/triton/host.h"
 #include "bindings/native/values.h"
 
 namespace kernlaunch {
 namespace {
+
+struct Target {
+  Launchable launchable;
+  Counters* counters = nullptr;
+  bool skipped = false;
+};
 
 // A CompiledKernel is freed, and its module unloaded, with its last reference. So nothing of ours
 // lives in it, and this cache refers to it weakly.
 struct Recent {
   nb::object reference;
   WatchedKernel kernel;
-
-  bool is_for(PyObject* object) const {
-    return reference &&
-           load(reinterpret_cast<PyWeakReference*>(reference.ptr())->wr_object) == object;
-  }
+  Counters* counters = nullptr;
+  bool skipped = false;
 };
 
-Launchable launchable(PyObject* kernel) {
-  auto& cache = per_thread<std::array<Recent, 1024>>();
-  Recent& slot = entry_for(cache, kernel);
-  Launchable target = slot.is_for(kernel) ? slot.kernel.claim() : Launchable{};
-  if (!target.kernel) [[unlikely]] {
-    nb::object reference = own(PyWeakref_NewRef(kernel, nullptr));
-    Snapshot snapshot;
-    target = Launchable::watch(snapshot, kernel);
-    slot = {std::move(reference), {std::move(snapshot), target}};
-  }
+[[gnu::noinline]] Target look_again(Recent& slot, PyObject* kernel) {
+  Snapshot snapshot;
+  snapshot.watch_word(&world.generation);
+  const nb::object description = world.describe_kernel(nb::handle(kernel));
+  nb::object reference = own(PyWeakref_NewRef(kernel, nullptr));
+  Target target{Launchable::watch(snapshot, kernel),
+                &counters_for(text_of(nb::object(description[0]))), is_true(description[1])};
+  slot = {std::move(reference),
+          {std::move(snapshot), target.launchable},
+          target.counters,
+          target.skipped};
   return target;
+}
+
+Target target_of(PyObject* kernel) {
+  Recent& slot = entry_for(per_thread<std::array<Recent, 1024>>(), kernel);
+  if (slot.reference && refers_to(slot.reference, kernel)) [[likely]] {
+    Target target{slot.kernel.claim(), slot.counters, slot.skipped};
+    if (target.launchable.kernel) return target;
+  }
+  return look_again(slot, kernel);
+}
+
+// Triton's runner takes the keyword `stream` alone, and a grid of at least three sizes.
+bool is_well_formed(PyObject* grid, const Call& call) {
+  const Objects keywords = call.names();
+  if (keywords.size() > 1 || (keywords.size() == 1 && index_of(keywords, names.stream) < 0)) {
+    return false;
+  }
+  return (PyTuple_Check(grid) || PyList_Check(grid)) && Py_SIZE(grid) >= 3;
 }
 
 }  // namespace
 
 nb::object run_compiled(PyObject* kernel, PyObject* grid, const Call& call) {
-  const Objects keywords = call.names();
-  if (keywords.size() > 1 || (keywords.size() == 1 && index_of(keywords, names.stream) < 0))
-    return {};
-  PyObject* stream = keywords.empty() ? Py_None : call.args[call.positional];
-  Destination to{};
+  if (!is_well_formed(grid, call)) return {};
+  PyObject* stream = call.names().empty() ? Py_None : call.args[call.positional];
+  if (stream != Py_None && !PyLong_Check(stream)) return {};
+
   Environment& environment = per_thread<Environment>();
-  if (environment.check() != Fallback::None || !environment.hooks_idle() ||
-      !read_plain_grid(grid, to.programs) || Py_SIZE(grid) < 3 ||
-      (stream != Py_None && !PyLong_Check(stream))) {
+  const Fallback outside = environment.check();
+  Destination to{};
+  if (outside == Fallback::None) {
+    to.stream = stream == Py_None ? environment.place().stream : read_handle<CUstream>(stream);
+  }
+  const auto [target, counters, skipped] = target_of(kernel);
+  if (skipped || outside != Fallback::None) [[unlikely]] {
+    note_fallback(*counters, skipped ? Fallback::Skipped : outside);
     return {};
   }
-  to.stream = stream == Py_None ? environment.place().stream : read_handle<CUstream>(stream);
-  const Launchable target = launchable(kernel);
-  if (!target.launcher) return {};
-  to.function = target.function;
-  add(target.launcher->counters().fast_path);
-  target.launcher->launch(to, target.launcher->plan(), {}, {call.args, call.positional});
+
+  add(counters->fast_path);
+  const auto stream_object = [&] { return nb::int_(reinterpret_cast<std::uintptr_t>(to.stream)); };
+  const Objects values(call.args, call.positional);
+  if (host.verifying && stream == Py_None) [[unlikely]] {
+    host.verifier.attr("check_stream")(counters->name, stream_object());
+  }
+  if (target.launcher && read_plain_grid(grid, to.programs)) [[likely]] {
+    to.function = target.function;
+    if (host.verifying) [[unlikely]] {
+      host.verifier.attr("check_grid")(counters->name, nb::handle(grid),
+                                       nb::make_tuple(to.programs.x, to.programs.y, to.programs.z));
+    }
+    if (environment.hooks_idle()) [[likely]] {
+      target.launcher->launch(to, target.launcher->plan(), {}, values);
+      return nb::none();
+    }
+    if (launch_with_hooks(environment, target, to, values)) return nb::none();
+  }
+  launch_as_triton_does(kernel, grid, GridItems(grid, counters->name), stream_object(), values);
   return nb::none();
 }
 

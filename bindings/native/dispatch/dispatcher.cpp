@@ -1,7 +1,5 @@
 #include "bindings/native/dispatch/dispatcher.h"
 
-#include <nanobind/stl/string.h>
-
 #include <utility>
 
 #include "bindings/native/errors.h"
@@ -19,10 +17,12 @@ PyObject* reduce_holder(PyObject*, PyObject*) { return Py_BuildValue("O()", &PyT
 // An object's dispatchers: one for each thread's lane and each layer, as a subclass of both
 // Autotuner and Heuristics is two layers at once. A chain only grows while the holder is in use.
 struct Dispatcher::Holder {
-  PyObject_HEAD PyObject* owner;
+  PyObject_HEAD PyObject* weak_owner;
   std::array<std::atomic<Dispatcher*>, kFreeThreaded ? 32 : 1> chains;
 
   static Holder& of(nb::handle self) { return *reinterpret_cast<Holder*>(self.ptr()); }
+
+  bool belongs_to(PyObject* owner) const { return weak_owner && refers_to(weak_owner, owner); }
 
   static int traverse(PyObject* self, visitproc visit, void* argument) {
     int result = 0;
@@ -30,7 +30,7 @@ struct Dispatcher::Holder {
       if (object && !result) result = visit(object.ptr(), argument);
     };
     visitor(nb::handle(self).type());
-    visitor(of(self).owner);
+    visitor(of(self).weak_owner);
     for (const auto& chain : of(self).chains) {
       for (const Dispatcher* item = chain; item; item = item->next_) item->traverse(visitor);
     }
@@ -45,7 +45,7 @@ struct Dispatcher::Holder {
         delete first;
       }
     }
-    Py_CLEAR(of(self).owner);
+    Py_CLEAR(of(self).weak_owner);
     return 0;
   }
 
@@ -62,9 +62,9 @@ Dispatcher* Dispatcher::attach(PyObject* owner, Layer layer, Dispatcher* (*creat
   const nb::object dict = own(PyObject_GenericGetDict(owner, nullptr));
   nb::object holder = lookup(dict, names._kernlaunch);
   // A shallow copy of a kernel arrives with the original's holder.
-  if (!holder || !Py_IS_TYPE(holder.ptr(), holder_type) || Holder::of(holder).owner != owner) {
+  if (!holder || !Py_IS_TYPE(holder.ptr(), holder_type) || !Holder::of(holder).belongs_to(owner)) {
     holder = own(PyType_GenericAlloc(holder_type, 0));
-    Holder::of(holder).owner = Py_NewRef(owner);
+    Holder::of(holder).weak_owner = own(PyWeakref_NewRef(owner, nullptr)).release().ptr();
     checked(PyDict_SetItem(dict.ptr(), names._kernlaunch, holder.ptr()));
   }
   const std::size_t lane = lane_number();
@@ -75,6 +75,7 @@ Dispatcher* Dispatcher::attach(PyObject* owner, Layer layer, Dispatcher* (*creat
   if (!found) {
     found = create();
     found->owner_ = owner;
+    found->weak_owner_ = Holder::of(holder).weak_owner;
     found->holder_ = holder;
     found->lane_ = lane;
     found->layer_ = layer;
@@ -89,17 +90,17 @@ Dispatcher* Dispatcher::attach(PyObject* owner, Layer layer, Dispatcher* (*creat
 void Dispatcher::read_settings() {
   const std::uintptr_t generation = world.generation;
   const nb::object description = world.describe_kernel(owner_);
-  name_ = nb::cast<std::string>(description[0]);
+  name_ = text_of(nb::object(description[0]));
   skipped_ = is_true(description[1]);
   counters_ = &counters_for(name_);
   generation_ = generation;
 }
 
-void Dispatcher::note_fallback(Fallback reason) const {
-  add(counters_->fallbacks.at(static_cast<std::size_t>(reason)));
-  profile_fallback(*counters_, reason);
+void note_fallback(Counters& counters, Fallback reason) {
+  add(counters.fallbacks.at(static_cast<std::size_t>(reason)));
+  profile_fallback(counters, reason);
   if (world.strict && reason >= Fallback::Argument) {
-    refuse(world.fallback_error.ptr(), name_, ": this call cannot take the native path (",
+    refuse(world.fallback_error.ptr(), counters.name, ": this call cannot take the native path (",
            name_of(reason), "), and strict mode is on. To allow it, skip the kernel by name");
   }
 }

@@ -16,7 +16,11 @@ namespace kernlaunch {
 // Called with each reference that may be part of a cycle, for the garbage collector.
 using Visitor = std::function<void(nb::handle)>;
 
-// Lives in a Python object in its owner's __dict__, which pickles and copies as an empty tuple.
+// Counts a call that goes to Triton's own code. In strict mode, raises for one that would recur.
+void note_fallback(Counters& counters, Fallback reason);
+
+// Lives in a Python object in its owner's __dict__, which pickles and copies as an empty tuple. It
+// refers to the owner weakly, as a cycle would keep whatever the owner holds until a collection.
 // Without a GIL each thread has its own. Python code can run in the middle of a call, and can call
 // the same kernel.
 class Dispatcher {
@@ -27,11 +31,15 @@ class Dispatcher {
   Dispatcher& operator=(const Dispatcher&) = delete;
   virtual ~Dispatcher() = default;
 
-  // Runs `body` with the dispatcher of `owner`, which stays alive meanwhile.
+  static bool can_attach_to(PyObject* owner) {
+    return Py_TYPE(owner)->tp_dictoffset && Py_TYPE(owner)->tp_weaklistoffset;
+  }
+
+  // Runs `body` with the dispatcher of `owner`. The dispatcher stays alive meanwhile.
   template <typename T, typename Body>
   [[gnu::always_inline]] static nb::object with(PyObject* owner, Body body) {
     Dispatcher* found = kFreeThreaded ? nullptr : entry_for(recent_, owner);
-    if (found && found->owner() == owner && found->layer_ == T::kLayer) [[likely]] {
+    if (found && refers_to(found->weak_owner_, owner) && found->layer_ == T::kLayer) [[likely]] {
       found->holder_.inc_ref();
     } else {
       found = attach(owner, T::kLayer, []() -> Dispatcher* { return new T; });
@@ -55,9 +63,6 @@ class Dispatcher {
   bool skipped() const { return skipped_; }
   Counters& counters() const { return *counters_; }
 
-  // Counts the fallback. In strict mode, raises for one that would recur.
-  void note_fallback(Fallback reason) const;
-
  private:
   struct Holder;
 
@@ -65,11 +70,11 @@ class Dispatcher {
   static Dispatcher* attach(PyObject* owner, Layer layer, Dispatcher* (*create)());
   void read_settings();
 
-  // Saves a dict lookup where there is a GIL. An entry is good because a holder keeps its owner
-  // alive.
+  // Saves a dict lookup where there is a GIL. A dispatcher removes its entry when it is deleted.
   static inline std::array<Dispatcher*, 1024> recent_{};
 
-  nb::handle owner_;
+  nb::handle owner_;       // alive during a call
+  nb::handle weak_owner_;  // the holder's
   nb::handle holder_;
   Dispatcher* next_ = nullptr;  // in the holder
   std::size_t lane_ = 0;

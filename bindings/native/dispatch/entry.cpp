@@ -3,9 +3,10 @@
 #include "bindings/native/dispatch/arithmetic.h"
 #include "bindings/native/dispatch/bound.h"
 #include "bindings/native/dispatch/jit.h"
+#include "bindings/native/dispatch/stand_in.h"
 #include "bindings/native/dispatch/wrappers.h"
 #include "bindings/native/errors.h"
-#include "bindings/native/python_type.h"
+#include "bindings/native/layout_probes.h"
 #include "bindings/native/triton/host.h"
 
 namespace kernlaunch {
@@ -14,7 +15,7 @@ namespace {
 template <typename T, nb::handle World::* kStockRun>
 PyObject* run(PyObject*, PyObject* const* args, std::size_t count, PyObject* keywords) {
   const std::size_t positional = PyVectorcall_NARGS(count);
-  if (!world.enabled || positional == 0 || !Py_TYPE(args[0])->tp_dictoffset) {
+  if (!world.enabled || positional == 0 || !Dispatcher::can_attach_to(args[0])) {
     return PyObject_Vectorcall((world.*kStockRun).ptr(), args, positional, keywords);
   }
   return guarded([&] {
@@ -28,12 +29,11 @@ PyObject* run(PyObject*, PyObject* const* args, std::size_t count, PyObject* key
 
 // __getitem__ as a function's body. Its first call on a class also takes over that class's slot,
 // which assigning to __getitem__ anywhere above it resets.
-template <binaryfunc kSubscript>
+template <binaryfunc kSubscript, nb::handle World::* kStock>
 PyObject* getitem(PyObject* function, PyObject* const* args, std::size_t count,
                   PyObject* keywords) {
   if (PyVectorcall_NARGS(count) != 2 || keywords) {
-    PyErr_SetString(PyExc_TypeError, "__getitem__ takes a kernel and a grid");
-    return nullptr;
+    return PyObject_Vectorcall((world.*kStock).ptr(), args, count, keywords);
   }
   PyTypeObject* type = Py_TYPE(args[0]);
   if (class_attr(type, names.__getitem__).is(function)) {
@@ -55,53 +55,26 @@ nb::handle give_native_body(nb::handle function) {
   return function;
 }
 
-// A method with no Python function behind it, since 3.11 runs a function's code whatever its body.
-struct Method {
-  PyObject_HEAD vectorcallfunc vectorcall;
-  PyObject* dict;
-};
-
-PyObject* bind_method(PyObject* self, PyObject* object, PyObject*) {
-  return object && object != Py_None ? PyMethod_New(self, object) : Py_NewRef(self);
-}
-
-PyObject* reduce_method(PyObject* self, PyObject*) {
-  return PyObject_GetAttrString(self, "__qualname__");
-}
-
-nb::handle make_method_type() {
-  static PyMethodDef methods[] = {{"__reduce__", reduce_method, METH_NOARGS, nullptr}, {}};
-  static PyGetSetDef attributes[] = {
-      {"__dict__", PyObject_GenericGetDict, nullptr, nullptr, nullptr}, {}};
-  static PyMemberDef members[] = {
-      kVectorcallMember,
-      {"__dictoffset__", T_PYSSIZET, offsetof(Method, dict), READONLY, nullptr},
-      {}};
-  return make_type("kernlaunch._native.Method", sizeof(Method),
-                   Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR |
-                       Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
-                   {{Py_tp_call, PyVectorcall_Call},
-                    {Py_tp_descr_get, bind_method},
-                    {Py_tp_methods, methods},
-                    {Py_tp_getset, attributes},
-                    {Py_tp_members, members}});
-}
-
-nb::handle make_method(nb::handle type, vectorcallfunc body) {
-  const nb::handle method = own(PyType_GenericAlloc(as_type(type), 0)).release();
-  reinterpret_cast<Method*>(method.ptr())->vectorcall = body;
-  return method;
-}
-
 // Triton's memo of keys compares values with ==, so that 1, 1.0 and True share a kernel. This one
 // adds a fingerprint, and leaves the making of keys to Triton.
-nb::object compute_cache_key(nb::handle memo, nb::handle specialization, nb::handle options) {
-  const nb::object values = own(PySequence_Tuple(specialization.ptr()));
-  const nb::object exact = nb::make_tuple(values, nb::str(options), fingerprint(values));
-  nb::object key = own(PyObject_CallMethodOneArg(memo.ptr(), names.get, exact.ptr()));
-  if (key.is_none())
-    memo[exact] = key = world.compute_cache_key(nb::dict(), specialization, options);
-  return key;
+PyObject* compute_cache_key(PyObject*, PyObject* const* args, std::size_t count,
+                            PyObject* keywords) {
+  if (PyVectorcall_NARGS(count) != 3 || keywords) {
+    return PyObject_Vectorcall(world.compute_cache_key.ptr(), args, count, keywords);
+  }
+  return guarded([&] {
+    const nb::handle memo = args[0];
+    const nb::handle specialization = args[1];
+    const nb::handle options = args[2];
+    const nb::object values = own(PySequence_Tuple(specialization.ptr()));
+    const nb::object exact = nb::make_tuple(values, nb::str(options), fingerprint(values));
+    nb::object key = own(PyObject_CallMethodOneArg(memo.ptr(), names.get, exact.ptr()));
+    if (key.is_none()) {
+      key = world.compute_cache_key(nb::dict(), specialization, options);
+      memo[exact] = key;
+    }
+    return key;
+  });
 }
 
 void set_world(nb::handle given) {
@@ -123,17 +96,20 @@ void set_mode(bool enabled, bool strict, bool verifying) {
 void bind_dispatch(nb::module_& module) {
   Dispatcher::bind(module);
   bind_bound_kernel(module);
+  bind_layout_probes(module);
   constexpr auto run_heuristics = run<HeuristicsDispatcher, &World::heuristics_run>;
-  const nb::handle method_type = make_method_type();
-  world.our_jit_run = make_method(method_type, run<JitDispatcher, &World::jit_run>);
+  world.our_jit_run = make_stand_in(run<JitDispatcher, &World::jit_run>, world.jit_run);
+  world.our_compute_cache_key = make_stand_in(compute_cache_key, world.compute_cache_key);
   module.attr("jit_run") = world.our_jit_run;
-  module.attr("tuner_run") = make_method(method_type, run<TunerDispatcher, &World::tuner_run>);
-  module.attr("heuristics_run") = make_method(method_type, run_heuristics);
+  module.attr("compute_cache_key") = world.our_compute_cache_key;
+  module.attr("tuner_run") =
+      make_stand_in(run<TunerDispatcher, &World::tuner_run>, world.tuner_run);
+  module.attr("heuristics_run") = make_stand_in(run_heuristics, world.heuristics_run);
   module.def("as_heuristics_run", give_native_body<run_heuristics>);
-  module.def("as_kernel_getitem", give_native_body<getitem<subscript_kernel>>);
-  module.def("as_compiled_getitem", give_native_body<getitem<subscript_compiled>>);
-  module.def("compute_cache_key", compute_cache_key);
-  world.our_compute_cache_key = nb::object(module.attr("compute_cache_key")).release();
+  module.def("as_kernel_getitem",
+             give_native_body<getitem<subscript_kernel, &World::kernel_getitem>>);
+  module.def("as_compiled_getitem",
+             give_native_body<getitem<subscript_compiled, &World::compiled_getitem>>);
   module.def("speed_up_arithmetic", speed_up_arithmetic);
   module.def("set_world", set_world);
   module.def("set_mode", set_mode);

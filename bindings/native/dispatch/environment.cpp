@@ -37,7 +37,12 @@ void Environment::refresh() {
   snapshot.watch_dict(world.jit_module);
   const nb::object knobs = lookup(world.jit_module, names.knobs);
   const nb::object drivers = lookup(world.jit_module, names.driver);
-  if (drivers && knobs && PyModule_Check(knobs.ptr()) &&
+  const bool run_has_its_code =
+      world.jit_run.is_none() ||
+      snapshot.watch_word(static_cast<const void*>(
+          &reinterpret_cast<PyFunctionObject*>(world.jit_run.ptr())->func_code)) ==
+          reinterpret_cast<std::uintptr_t>(world.jit_run_code.ptr());
+  if (run_has_its_code && drivers && knobs && PyModule_Check(knobs.ptr()) &&
       lookup(world.jit_module, names.compute_cache_key).is(world.our_compute_cache_key)) {
     next.verdict_ = next.read_knobs(snapshot, PyModule_GetDict(knobs.ptr()));
     if (next.verdict_ == Fallback::None) next.verdict_ = next.read_driver(snapshot, drivers);
@@ -56,10 +61,11 @@ Fallback Environment::read_knobs(Snapshot& snapshot, nb::handle knobs) {
   const WatchedObject compilation = snapshot.watch_object(compilation_knobs);
   if (!runtime.get(names.add_stages_inspection_hook).is_none()) return Fallback::InspectionHook;
 
-  enter_hook_ = runtime.get(names.launch_enter_hook);
-  exit_hook_ = runtime.get(names.launch_exit_hook);
-  hooks_idle_ = enter_hook_ && exit_hook_ && watch_idle_hook(snapshot, enter_hook_) &&
-                watch_idle_hook(snapshot, exit_hook_);
+  runtime_knobs_ = runtime_knobs;
+  const nb::object enter = runtime.get(names.launch_enter_hook);
+  const nb::object exit = runtime.get(names.launch_exit_hook);
+  hooks_idle_ =
+      enter && exit && watch_idle_hook(snapshot, enter) && watch_idle_hook(snapshot, exit);
 
   const nb::object debug = runtime.get(names.debug);
   const nb::object mode = compilation.get(names.instrumentation_mode);
@@ -90,7 +96,11 @@ Fallback Environment::read_driver(Snapshot& snapshot, nb::handle drivers) {
   const nb::object route = world.describe_driver(driver_);
   if (route.is_none()) return Fallback::Patched;
   const std::string_view name = nb::cast<const char*>(route);
-  if (name == "torch" && torch_.find_functions()) route_ = Route::Torch;
+  // torch's C functions stand in for its Python ones only if they give the same answers.
+  if (Place place{}; name == "torch" && torch_.find_functions() && ask_torch(place) &&
+                     place == place_without_torch()) {
+    route_ = Route::Torch;
+  }
   if (name == "context") route_ = Route::Context;
   return Fallback::None;
 }

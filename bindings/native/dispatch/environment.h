@@ -10,6 +10,8 @@ namespace kernlaunch {
 struct Place {
   int device;  // Triton's current device
   CUstream stream;
+
+  bool operator==(const Place&) const = default;
 };
 
 // There is one per_thread().
@@ -27,8 +29,7 @@ class Environment {
 
   // These describe the last check().
   bool hooks_idle() const { return hooks_idle_; }
-  nb::object enter_hook() const { return enter_hook_; }
-  nb::object exit_hook() const { return exit_hook_; }
+  nb::object runtime_knobs() const { return runtime_knobs_; }
   const nb::object& injected() const { return injected_; }  // options that Triton adds to a call
 
   // Changes whenever the above may have.
@@ -36,17 +37,23 @@ class Environment {
 
   // Never cached. Only after a check() that passed.
   Place place() const {
-    signed char device = 0;
-    CUstream stream = nullptr;
-    if (route_ == Route::Torch && !torch_.get_device(&device) &&
-        !torch_.get_stream(device, &stream)) [[likely]] {
-      return {device, stream};
+    Place place;
+    if (route_ == Route::Torch && ask_torch(place)) [[likely]] {
+      return place;
     }
     return place_without_torch();
   }
 
  private:
   enum class Route { Python, Torch, Context };
+
+  bool ask_torch(Place& place) const {
+    signed char device = 0;
+    CUstream stream = nullptr;
+    if (torch_.get_device(&device) || torch_.get_stream(device, &stream)) return false;
+    place = {device, stream};
+    return true;
+  }
 
   void refresh();
   Fallback read_knobs(Snapshot& snapshot, nb::handle knobs);
@@ -59,8 +66,7 @@ class Environment {
   Route route_ = Route::Python;
   TorchPlace torch_;
   std::uintptr_t generation_ = 0;
-  nb::object enter_hook_;
-  nb::object exit_hook_;
+  nb::object runtime_knobs_;
   nb::object injected_;
   nb::object driver_;
 };

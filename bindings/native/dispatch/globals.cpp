@@ -5,18 +5,22 @@
 namespace kernlaunch {
 namespace {
 
+constexpr int kMaxDepth = 64;
+
 // True if the value cannot change while the snapshot holds.
-bool watch_immutable(Snapshot& snapshot, PyObject* value) {
+bool watch_immutable(Snapshot& snapshot, PyObject* value, int depth = 0) {
+  if (depth > kMaxDepth) return false;
   if (Py_IS_TYPE(value, as_type(world.constexpr_class))) {
     const nb::object inner = snapshot.watch_object(value).get(names.value);
-    return inner && watch_immutable(snapshot, inner.ptr());
+    return inner && watch_immutable(snapshot, inner.ptr(), depth + 1);
   }
   if (Py_IS_TYPE(value, as_type(world.dtype_class))) {
     return snapshot.watch_object(value).get(names.name).is_valid();
   }
   if (PyTuple_CheckExact(value)) {
-    return std::ranges::all_of(items_of(value),
-                               [&](PyObject* item) { return watch_immutable(snapshot, item); });
+    return std::ranges::all_of(items_of(value), [&](PyObject* item) {
+      return watch_immutable(snapshot, item, depth + 1);
+    });
   }
   return value == Py_None || PyBool_Check(value) || PyLong_CheckExact(value) ||
          PyFloat_CheckExact(value) || PyUnicode_CheckExact(value);
@@ -43,7 +47,8 @@ bool CapturedGlobals::read(Snapshot& snapshot, nb::handle used) {
   }
   for (Entry& entry : entries_) {
     const nb::object now = lookup(entry.scope, entry.key.ptr());
-    if (!now) continue;
+    // Keeping any other value would keep it alive after the global has been rebound.
+    if (Snapshot trial; !now || !watch_immutable(trial, now.ptr())) continue;
     kept_.push_back(now);
     if (watch_immutable(snapshot, now.ptr()) &&
         watch_immutable(snapshot, entry.compiled_with.ptr()) &&

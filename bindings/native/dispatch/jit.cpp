@@ -41,23 +41,24 @@ nb::object JitDispatcher::dispatch(const Call& call, PyObject* subscript) {
   const Attempt attempt{
       call,  subscript,       *table, *binding, binding->gather(call, buffer, rest),
       place, context_device()};
-  KeyReader reader(table->ids, table->backend, attempt.context_device,
+  KeyReader reader(table->context, attempt.context_device,
                    attempt.values.size() + binding->options.size());
-  Variant* variant = nullptr;
   try {
     read_key(attempt, reader);
-    variant = table->find(reader.key());
-    if (!variant) [[unlikely]] {
-      variant = learn(attempt, reader);
-    }
   } catch (const std::exception&) {
     return fall_back_on_argument(attempt, reader.position());
   }
-  if (!variant) return fall_back(Fallback::Argument, call, subscript);
-  Launchable target = variant->kernel.claim();
+  Variant* variant = table->find(reader.key());
+  Launchable target = variant ? variant->kernel.claim() : Launchable{};
   if (!target.kernel) [[unlikely]] {
-    const Fallback reason = resolve(attempt, *variant, target);
+    Fallback reason = Fallback::None;
+    try {
+      reason = resolve(attempt, reader, target);
+    } catch (const std::exception&) {
+      return fall_back_on_argument(attempt, reader.position());
+    }
     if (reason != Fallback::None) return fall_back(reason, call, subscript);
+    variant = table->find(reader.key());
   }
   return launch(attempt, *variant, target, reader);
 }
@@ -126,7 +127,7 @@ nb::object JitDispatcher::launch_after_python(const Attempt& attempt, Variant& v
   const bool is_plain = read_plain_grid(grid.ptr(), to.programs);
   if (!is_plain) to.programs = items.emplace(grid, name()).read(name());
   if (host.verifying) {
-    host.verifier.attr("check_grid")(nb::handle(owner()), grid,
+    host.verifier.attr("check_grid")(name().c_str(), grid,
                                      nb::make_tuple(to.programs.x, to.programs.y, to.programs.z));
   }
 

@@ -55,8 +55,10 @@ class JitDispatcher final : public Dispatcher {
   Fallback read_facts(Facts& facts);
   bool globals_hold();
   Fallback make_table(int device);
-  Variant* learn(const Attempt& attempt, const KeyReader& reader);
-  Fallback resolve(const Attempt& attempt, Variant& variant, Launchable& target);
+  DeviceCaches watch_caches(Snapshot& snapshot, nb::handle device) const;
+  [[gnu::noinline]] Fallback resolve(const Attempt& attempt, const KeyReader& reader,
+                                     Launchable& target);
+  nb::object keywords_for_binder(const Call& call) const;
   void verify(const Attempt& attempt, nb::handle kernel) const;
 
   nb::object fall_back(Fallback reason, const Call& call, PyObject* subscript);
@@ -66,7 +68,7 @@ class JitDispatcher final : public Dispatcher {
   static Environment& environment() { return per_thread<Environment>(); }
 
   Facts facts_;
-  ConstantIds contexts_;
+  nb::dict context_ids_;
   std::vector<Shared<VariantTable>> tables_;  // by device
 };
 

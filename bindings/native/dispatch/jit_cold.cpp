@@ -31,7 +31,7 @@ Fallback JitDispatcher::read_facts(Facts& facts) {
   facts.globals = share<CapturedGlobals>();
   if (!facts.globals->read(snapshot, used)) return Fallback::Patched;
   if (facts.injected) {
-    facts.context_id = contexts_.of(nb::repr(nb::make_tuple(facts.debug, facts.injected)));
+    facts.context_id = id_in(context_ids_, nb::repr(nb::make_tuple(facts.debug, facts.injected)));
   }
   return Fallback::None;
 }
@@ -41,43 +41,76 @@ bool JitDispatcher::globals_hold() {
   return globals->are_equal();
 }
 
+DeviceCaches JitDispatcher::watch_caches(Snapshot& snapshot, nb::handle device) const {
+  const nb::object all = snapshot.watch_object(owner()).get(names.device_caches);
+  if (all) snapshot.watch_dict(all);
+  return {all, device};
+}
+
 Fallback JitDispatcher::make_table(int device) {
   Snapshot unused;
-  const nb::object entry = watch_device_entry(unused, owner(), nb::int_(device));
-  if (!entry) return Fallback::Compile;
-  const nb::object description = world.describe_binder(entry);
+  const DeviceCaches caches = watch_caches(unused, nb::int_(device));
+  if (!caches) return Fallback::Compile;
+  const nb::object description = world.describe_binder(caches.entry);
   if (description.is_none() || device < 0) return Fallback::Signature;
-  auto table = share<VariantTable>(device, entry, description);
+  auto table = share<VariantTable>(owner(), device, caches, description);
   tables_.resize(std::max<std::size_t>(tables_.size(), device + 1));
   if (!tables_[device]) tables_[device] = std::move(table);
   return Fallback::None;
 }
 
-Variant* JitDispatcher::learn(const Attempt& attempt, const KeyReader& reader) {
+nb::object JitDispatcher::keywords_for_binder(const Call& call) const {
   const nb::object injected = facts_.injected;
   const nb::object debug = facts_.debug;
-  if (!injected || !debug) return nullptr;
-  nb::dict keywords = attempt.call.keyword_dict();
+  if (!injected || !debug) return {};
+  nb::dict keywords = call.keyword_dict();
   keywords.attr("pop")(nb::handle(names.grid), nb::none());
   keywords.attr("pop")(nb::handle(names.warmup), nb::none());
   const nb::object asked = keywords.attr("get")(nb::handle(names.debug), debug);
   keywords.update(injected);
   if (is_true(asked)) keywords[names.debug] = asked;
-  Variant variant = attempt.table.ask_binder(attempt.call, keywords, owner());
-
-  // Python has run since the key was read. Triton's answer belongs to it only if it reads the same.
-  KeyReader again(attempt.table.ids, attempt.table.backend, attempt.context_device,
-                  attempt.values.size() + attempt.binding.options.size());
-  read_key(attempt, again);
-  if (again.key() != reader.key()) return nullptr;
-  variant.word_count = reader.word_count();
-  return &attempt.table.add(reader.key(), std::move(variant));
+  return keywords;
 }
 
-Fallback JitDispatcher::resolve(const Attempt& attempt, Variant& variant, Launchable& target) {
-  if (const auto verdict = attempt.table.resolve(variant, owner(), target)) return *verdict;
-  if (tables_[attempt.place.device].get() == &attempt.table) tables_[attempt.place.device].reset();
-  return Fallback::Compile;
+// Asks Triton which kernel this call runs. If it has one, fills `target` and the key's variant.
+Fallback JitDispatcher::resolve(const Attempt& attempt, const KeyReader& reader,
+                                Launchable& target) {
+  VariantTable& table = attempt.table;
+  Snapshot snapshot;
+  const DeviceCaches caches = watch_caches(snapshot, table.context.device);
+  if (!table.mirrors(caches)) {
+    if (tables_[attempt.place.device].get() == &table) tables_[attempt.place.device].reset();
+    return Fallback::Compile;
+  }
+  // A backend that turns this off has rules of its own for tensors, which our key does not follow.
+  const WatchedObject backend = snapshot.watch_object(table.context.backend);
+  if (!backend.get(names.supports_native_tensor_specialization).is(Py_True) ||
+      !PyDict_CheckExact(caches.kernels.ptr())) {
+    return Fallback::Patched;
+  }
+  snapshot.watch_dict(caches.key_memo);
+  snapshot.watch_dict(caches.kernels);
+
+  const nb::object keywords = keywords_for_binder(attempt.call);
+  if (!keywords) return Fallback::Patched;
+  const TritonKey key = table.ask_binder(attempt.call, keywords, caches);
+  const nb::object kernel = lookup(caches.kernels, key.text.ptr());
+  if (!kernel || kernel.is_none()) return Fallback::Compile;
+  if (!PyObject_TypeCheck(kernel.ptr(), as_type(world.compiled_class))) {
+    return Fallback::AsyncCompile;
+  }
+
+  // Python has run since the key was read. Triton's answer belongs to it only if it reads the same.
+  KeyReader again(table.context, attempt.context_device,
+                  attempt.values.size() + attempt.binding.options.size());
+  read_key(attempt, again);
+  if (again.key() != reader.key()) return Fallback::Argument;
+
+  target = Launchable::watch(snapshot, kernel);
+  target.takes_words =
+      target.launcher && target.launcher->takes_words(key.types, reader.word_count());
+  table.find_or_add(reader.key()).kernel = {std::move(snapshot), target};
+  return Fallback::None;
 }
 
 void JitDispatcher::verify(const Attempt& attempt, nb::handle kernel) const {
@@ -88,18 +121,18 @@ void JitDispatcher::verify(const Attempt& attempt, nb::handle kernel) const {
 }
 
 nb::object JitDispatcher::fall_back(Fallback reason, const Call& call, PyObject* subscript) {
-  note_fallback(reason);
+  note_fallback(counters(), reason);
   try {
     return run_in_triton(call, subscript);
   } catch (const nb::python_error& error) {
     // Triton's own messages for these name neither the kernel nor the cause.
     if (!error.type().is(PyExc_TypeError)) throw;
-    const std::string message = nb::str(error.value()).c_str();
+    const std::string message = text_of(error.value());
     constexpr std::string_view kBinder = "dynamic_func() ";
     if (message.starts_with(kBinder))
       refuse(PyExc_TypeError, name(), ": ", message.substr(kBinder.size()));
-    const nb::object below = nb::getattr(error.traceback(), "tb_next", nb::none());
-    if (below.is_none() && message.ends_with("has no len()")) {
+    const nb::object traceback = error.traceback();  // null if `run` was not even entered
+    if (traceback && traceback.attr("tb_next").is_none() && message.ends_with("has no len()")) {
       refuse(PyExc_TypeError, name(),
              ": the grid must be a sequence of one to three ints, such as (n,), and ", message);
     }
@@ -116,18 +149,17 @@ nb::object JitDispatcher::fall_back_on_argument(const Attempt& attempt, std::siz
   } catch (const InputError&) {
     return fall_back(Fallback::Argument, attempt.call, attempt.subscript);
   }
-  note_fallback(Fallback::BadCall);
+  note_fallback(counters(), Fallback::BadCall);
   try {
     return run_in_triton(attempt.call, attempt.subscript);
   } catch (const nb::python_error& error) {
     const Objects known = items_of(attempt.table.parameters.names.ptr());
     if (position >= known.size()) throw;
-    const std::string subject =
-        concat(name(), ": argument '", nb::str(nb::handle(known[position])).c_str(), "': ");
+    const std::string subject = concat(name(), ": argument '", text_of(known[position]), "': ");
     if (!error.type().is(PyExc_TypeError) && !error.type().is(PyExc_OverflowError)) {
       rethrow_about(subject);
     }
-    throw InputError(error.type().ptr(), subject + nb::str(error.value()).c_str(),
+    throw InputError(error.type().ptr(), subject + text_of(error.value()),
                      nb::borrow(error.value()));
   }
 }

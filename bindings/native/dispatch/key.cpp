@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "bindings/native/dispatch/device_caches.h"
 #include "bindings/native/dispatch/world.h"
 #include "bindings/native/errors.h"
 #include "signature/triton_type.h"
@@ -57,11 +58,23 @@ Word float_bits(PyObject* value) {
   return std::bit_cast<Word>(number);
 }
 
+// Null for anything but a namedtuple. Its name and fields stand for its class, which a program may
+// make anew for each call.
+nb::object fields_of(PyObject* value) {
+  if (PyTuple_CheckExact(value) || !PyTuple_Check(value)) return {};
+  nb::object fields = class_attr(Py_TYPE(value), names._fields);
+  return fields && PyTuple_CheckExact(fields.ptr()) ? std::move(fields) : nb::object();
+}
+
 void append_fingerprint(std::string& bytes, PyObject* value, int depth) {
   const auto append = [&](Word word) { bytes.append(reinterpret_cast<char*>(&word), sizeof word); };
   if (PyUnicode_CheckExact(value) || value == Py_None || depth > kMaxDepth) return;
   if (PyLong_CheckExact(value)) return bytes.push_back('i');
-  if (!PyTuple_CheckExact(value)) append(reinterpret_cast<Word>(Py_TYPE(value)));
+  if (const nb::object fields = fields_of(value)) {
+    bytes += Py_TYPE(value)->tp_name + text_of(fields);
+  } else if (!PyTuple_CheckExact(value)) {
+    append(reinterpret_cast<Word>(Py_TYPE(value)));
+  }
   if (PyTuple_Check(value)) {
     for (PyObject* item : items_of(value)) append_fingerprint(bytes, item, depth + 1);
   } else if (Py_IS_TYPE(value, as_type(world.constexpr_class))) {
@@ -79,15 +92,18 @@ nb::object fingerprint(nb::handle value) {
   return nb::bytes(bytes.data(), bytes.size());
 }
 
-std::uint32_t ConstantIds::of(nb::handle constant) {
-  // Unique in the process, so that a key built against one table cannot match in another.
+std::uint32_t id_in(nb::handle ids, nb::handle constant) {
   static std::atomic<std::uint32_t> next = 0;
-  PyObject* id = PyDict_GetItemWithError(ids_.ptr(), constant.ptr());
-  if (!id && !PyErr_Occurred()) {
-    id = PyDict_SetDefault(ids_.ptr(), constant.ptr(), nb::int_(next++).ptr());
-  }
-  if (!id) nb::raise_python_error();
-  return read_int64(id);
+  nb::object id = lookup(ids, constant.ptr());
+  if (!id) id = ids.attr("setdefault")(constant, next++);
+  return read_int64(id.ptr());
+}
+
+// Triton's memo of keys owns these, so that we hold a user's object for no longer than Triton does.
+std::uint32_t KeyReader::id_in_memo(nb::handle constant) const {
+  const DeviceCaches caches(get_attr(context_.kernel, names.device_caches), context_.device);
+  const nb::object memo = caches ? nb::borrow(caches.key_memo) : nb::dict();
+  return id_in(memo, nb::make_tuple(constant, fingerprint(constant)));
 }
 
 // Where reading has got to. Passed by value, so that each loop below keeps it in registers.
@@ -244,14 +260,14 @@ bool KeyReader::read_function(PyObject* value) {
   }
   nb::object hash = get_attr(value, names.hash);
   if (hash.is_none()) hash = get_attr(value, names.cache_key);
-  put_tagged(kConstantFunction, ids_.of(hash));
+  put_tagged(kConstantFunction, id_of(hash));
   return true;
 }
 
 // Subclasses, duck types and the rest get the class that Triton's own specialiser gives them.
 void KeyReader::ask_triton(Rule rule, PyObject* value) {
   has_words_ = false;
-  const std::array<PyObject*, 5> args{backend_.ptr(), value, Py_False,
+  const std::array<PyObject*, 5> args{context_.backend.ptr(), value, Py_False,
                                       rule.on_value ? Py_True : Py_False,
                                       rule.on_alignment ? Py_True : Py_False};
   const nb::object answer =
@@ -266,7 +282,12 @@ void KeyReader::read_tuple(PyObject* tuple, ReadItems read_items) {
   const Objects items = items_of(tuple);
   make_room(items.size());
   put_tagged(kTuple, static_cast<std::uint32_t>(items.size() * 2 + PyTuple_CheckExact(tuple)));
-  if (!PyTuple_CheckExact(tuple)) put_id(ids_.of(nb::handle(tuple).type()));
+  if (const nb::object fields = fields_of(tuple)) {
+    put_id(id_of(get_attr(nb::handle(tuple).type(), names.__name__)));
+    put_id(id_of(fields));
+  } else if (!PyTuple_CheckExact(tuple)) {
+    put_id(id_in_memo(nb::handle(tuple).type()));
+  }
   read_items(items);
   --depth_;
 }
@@ -282,7 +303,7 @@ bool KeyReader::read_primitive(PyObject* value) {
   } else if (PyFloat_CheckExact(value)) {
     put_tagged(kConstantFloat, PyFloat_AS_DOUBLE(value));
   } else if (PyUnicode_CheckExact(value)) {
-    put_tagged(kConstantText, ids_.of(value));
+    put_tagged(kConstantText, id_of(value));
   } else {
     return false;
   }
@@ -292,7 +313,7 @@ bool KeyReader::read_primitive(PyObject* value) {
 void KeyReader::read_constant(PyObject* value) {
   if (read_primitive(value)) return;
   if (Py_IS_TYPE(value, as_type(world.dtype_class))) {
-    put_tagged(kConstantDtype, ids_.of(get_attr(value, names.name)));
+    put_tagged(kConstantDtype, id_of(get_attr(value, names.name)));
   } else if (PyTuple_Check(value)) {
     read_tuple(value, [&](Objects items) {
       for (PyObject* item : items) read_constant(item);
@@ -307,13 +328,11 @@ void KeyReader::read_constant(PyObject* value) {
 }
 
 // As Triton's own memo of keys does it.
-void KeyReader::read_by_equality(PyObject* value) {
-  put_tagged(kConstantOther, ids_.of(nb::make_tuple(nb::handle(value), fingerprint(value))));
-}
+void KeyReader::read_by_equality(PyObject* value) { put_tagged(kConstantOther, id_in_memo(value)); }
 
 // Triton keys options by their repr, so they need not be hashable.
 void KeyReader::read_option(PyObject* value) {
-  if (!read_primitive(value)) put_tagged(kConstantRepr, ids_.of(own(PyObject_Repr(value))));
+  if (!read_primitive(value)) put_tagged(kConstantRepr, id_of(own(PyObject_Repr(value))));
 }
 
 }  // namespace kernlaunch

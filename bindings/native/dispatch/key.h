@@ -9,22 +9,24 @@
 
 namespace kernlaunch {
 
-// Numbers for the constants that a key cannot spell out. Equal objects get the same number.
-class ConstantIds {
- public:
-  std::uint32_t of(nb::handle constant);
-  nb::handle table() const { return ids_; }
+// A number for a constant that a key cannot spell out, kept in the dict `ids`. Equal objects get
+// the same number, and no number is given twice in a process.
+std::uint32_t id_in(nb::handle ids, nb::handle constant);
 
- private:
-  nb::dict ids_;
+// What reading a key needs of one kernel on one device.
+struct KeyContext {
+  nb::handle kernel;  // the JITFunction, which is alive during its calls
+  nb::object device;
+  nb::object backend;
+  nb::dict ids;  // of text, and never of a user's object
 };
 
 // Two calls with the same key get the same key from Triton. The reverse need not hold.
 class KeyReader {
  public:
   // `device` is that of the current context. `room` counts the parameters and the options.
-  KeyReader(ConstantIds& ids, nb::handle backend, int device, std::size_t room)
-      : ids_(ids), backend_(backend), device_(device) {
+  KeyReader(const KeyContext& context, int device, std::size_t room)
+      : context_(context), device_(device) {
     make_room(room + 2);
   }
 
@@ -76,6 +78,9 @@ class KeyReader {
     frame_[word_count_++] = word;
   }
 
+  std::uint32_t id_of(nb::handle text) const { return id_in(context_.ids, text); }
+  std::uint32_t id_in_memo(nb::handle constant) const;
+
   struct Cursor;
   static Cursor read_ints(Cursor at, PyObject* const* end, std::size_t step);
   Cursor read_tensors(Cursor at, PyObject* const* end, std::size_t step);
@@ -92,8 +97,7 @@ class KeyReader {
   template <typename ReadItems>
   void read_tuple(PyObject* tuple, ReadItems read_items);
 
-  ConstantIds& ids_;
-  nb::handle backend_;
+  const KeyContext& context_;
   int device_;
   int depth_ = 0;
   bool has_words_ = true;

@@ -33,9 +33,10 @@ nb::object plain_metadata(nb::handle kernel, CUstream stream) {
 
 bool launch_with_hooks(const Environment& environment, const Launchable& target,
                        const Destination& to, Objects values) {
-  const nb::object enter = environment.enter_hook();
-  const nb::object exit = environment.exit_hook();
-  if (!enter || !exit || adds_metadata(target.kernel)) return false;
+  if (adds_metadata(target.kernel)) return false;
+  const nb::object knobs = environment.runtime_knobs();
+  const nb::object enter = get_attr(knobs, names.launch_enter_hook);
+  const nb::object exit = get_attr(knobs, names.launch_exit_hook);
   const nb::object metadata =
       enter.is_none() ? nb::none() : plain_metadata(target.kernel, to.stream);
   target.launcher->launch(to, target.launcher->plan(), {metadata.ptr(), enter.ptr(), exit.ptr()},
@@ -47,7 +48,9 @@ void launch_as_triton_does(nb::handle kernel, nb::handle grid, const GridItems& 
                            nb::handle stream, Objects values) {
   const nb::object metadata =
       call_with(get_attr(kernel, names.launch_metadata), {grid, stream}, values);
-  const nb::object run = get_attr(kernel, names.run);  // Loads the kernel, so it comes first.
+  // With no enter hook, Triton would go on to launch the handle of a kernel that was unloaded.
+  if (find_attr(kernel, names.module).is_none()) get_attr(kernel, names._init_handles)();
+  const nb::object run = get_attr(kernel, names.run);
   const nb::object runtime = get_attr(nb::object(world.jit_module[names.knobs]), names.runtime);
   call_with(run,
             {items.sizes[0], items.sizes[1], items.sizes[2], stream,

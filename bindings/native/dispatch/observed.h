@@ -9,7 +9,7 @@
 namespace kernlaunch {
 
 // For a target that has a launcher. False, with nothing done, if the kernel adds launch metadata of
-// its own, or if a hook is the value of a property.
+// its own.
 bool launch_with_hooks(const Environment& environment, const Launchable& target,
                        const Destination& to, Objects values);
 

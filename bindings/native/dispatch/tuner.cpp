@@ -38,19 +38,29 @@ TunerDispatcher::Plan::Plan(const Call& call, nb::handle arg_names, nb::handle k
 nb::object TunerDispatcher::run(const Call& call) {
   if (skipped()) return fall_back(Fallback::Skipped, world.tuner_run, call);
   const nb::object arg_names = get_attr(owner(), names.arg_names);
-  const nb::object keys = get_attr(owner(), names.keys);
-  if (!NameList::is_list(arg_names)) return fall_back(Fallback::Patched, world.tuner_run, call);
-  const nb::object key_list = NameList::is_list(keys) ? keys : own(PySequence_Tuple(keys.ptr()));
-
-  if (!std::exchange(has_nargs_, true)) [[unlikely]] {
-    own(PyObject_GenericGetDict(owner(), nullptr))
-        .attr("setdefault")(nb::handle(names.nargs), nb::none());
+  if (!NameList::is_list(arg_names) ||
+      !world.tuner_run_code.is(PyFunction_GET_CODE(world.tuner_run.ptr()))) {
+    return fall_back(Fallback::Patched, world.tune_alone, call);
   }
-  const Shared<Plan> plan = plan_for(plans_, call, arg_names, key_list);
-  if (!plan->named.is_valid()) return fall_back(Fallback::BadCall, world.tuner_run, call);
-  const nb::object config = tuned_config(*plan, call);
+  const nb::object configs = get_attr(owner(), names.configs);
+  const bool has_choice = nb::len(configs) > 1;
+  nb::object keys = has_choice ? get_attr(owner(), names.keys) : nb::tuple();
+  if (!NameList::is_list(keys)) keys = own(PySequence_Tuple(keys.ptr()));
+
+  const Shared<Plan> plan = plan_for(plans_, call, arg_names, keys);
+  if (!plan->named.is_valid()) return fall_back(Fallback::BadCall, world.tune_alone, call);
+  const nb::object config = has_choice ? cached_config(*plan, call) : nb::object(configs[0]);
   if (!config) return fall_back(Fallback::Autotune, world.tune_alone, call);
 
+  // Triton's `run` ends by clearing `nargs`, which frees the arguments of an earlier call that
+  // raised.
+  if (!find_attr(owner(), names.nargs).is_none()) [[unlikely]] {
+    world.clear_nargs(nb::handle(owner()));
+  }
+  return run_with(*plan, call, config);
+}
+
+nb::object TunerDispatcher::run_with(Plan& plan, const Call& call, nb::handle config) const {
   if (host.verifying) {
     host.verifier.attr("check_config")(nb::handle(owner()), call.positional_tuple(),
                                        call.keyword_dict(), config);
@@ -60,10 +70,10 @@ nb::object TunerDispatcher::run(const Call& call) {
     checked(PyObject_SetAttr(owner(), names.best_config, config.ptr()));
   }
   if (const nb::object hook = get_attr(config, names.pre_hook); !hook.is_none()) {
-    run_pre_hook(*plan, call, config, hook);
+    run_pre_hook(plan, call, config, hook);
   }
 
-  const Choice& choice = choice_for(*plan, call, config);
+  const Choice& choice = choice_for(plan, call, config);
   const nb::object keywords = choice.keywords;
   const nb::object added = choice.values;
   ObjectBuffer args(call.positional + PyTuple_GET_SIZE(keywords.ptr()));
@@ -72,10 +82,7 @@ nb::object TunerDispatcher::run(const Call& call) {
 }
 
 // Builds Triton's own key and asks Triton's own cache, so that edits to either need no guard.
-nb::object TunerDispatcher::tuned_config(const Plan& plan, const Call& call) {
-  const nb::object configs = get_attr(owner(), names.configs);
-  if (checked(static_cast<int>(PyObject_Size(configs.ptr()))) <= 1) return configs[0];
-
+nb::object TunerDispatcher::cached_config(const Plan& plan, const Call& call) {
   OwnedObjects parts(plan.keyed.size() + plan.passed.size());
   for (const std::size_t index : plan.keyed) parts.add(nb::borrow(call.args[index]));
   for (const std::size_t index : plan.passed) {
@@ -110,14 +117,17 @@ void TunerDispatcher::run_pre_hook(const Plan& plan, const Call& call, nb::handl
 
 const TunerDispatcher::Choice& TunerDispatcher::choice_for(Plan& plan, const Call& call,
                                                            nb::handle config) const {
-  const auto is_it = [&](const Choice& choice) { return choice.config.is(config); };
+  const auto is_it = [&](const Choice& choice) {
+    return choice.weak_config && refers_to(choice.weak_config, config.ptr());
+  };
   const auto known = std::ranges::find_if(plan.choices, is_it);
   if (known != plan.choices.end() && known->snapshot.holds()) [[likely]] {
     return *known;
   }
 
-  Choice choice{nb::borrow(config), {}, {}, {}};
-  if (Py_TYPE(config.ptr())->tp_dictoffset) {
+  Choice choice;
+  if (can_attach_to(config.ptr())) {
+    choice.weak_config = own(PyWeakref_NewRef(config.ptr(), nullptr));
     // Only stock's all_kwargs() is known to depend on these and nothing else.
     const WatchedObject watched = choice.snapshot.watch_object(config);
     const nb::object kwargs = watched.get(names.kwargs);
@@ -134,16 +144,18 @@ const TunerDispatcher::Choice& TunerDispatcher::choice_for(Plan& plan, const Cal
     if (!PyUnicode_Check(keyword)) refuse(PyExc_TypeError, name(), ": keywords must be strings");
     if (index_of(call.names(), keyword) >= 0) {
       refuse(PyExc_TypeError, name(), ": got multiple values for keyword argument '",
-             nb::str(nb::handle(keyword)).c_str(),
-             "', from the call and from the autotuner's config");
+             text_of(keyword), "', from the call and from the autotuner's config");
     }
   }
   choice.keywords = merge_names(call.names(), items_of(added_names.ptr()));
   choice.values = added.values();
 
   // Dropping an old choice may run Python, which must not happen while the caller uses the new one.
+  const auto is_stale = [&](const Choice& old) {
+    return !old.weak_config || is_it(old) || refers_to(old.weak_config, Py_None);
+  };
   while (true) {
-    auto stale = std::ranges::find_if(plan.choices, is_it);
+    auto stale = std::ranges::find_if(plan.choices, is_stale);
     if (stale == plan.choices.end() && plan.choices.size() < kMaxChoices) break;
     if (stale == plan.choices.end()) stale = plan.choices.begin();
     const Choice dropped = std::move(*stale);
@@ -154,10 +166,7 @@ const TunerDispatcher::Choice& TunerDispatcher::choice_for(Plan& plan, const Cal
 
 void TunerDispatcher::traverse(const Visitor& visit) const {
   plans_.for_each([&](const Plan& plan) {
-    for (const Choice& choice : plan.choices) {
-      visit(choice.config);
-      visit(choice.values);
-    }
+    for (const Choice& choice : plan.choices) visit(choice.values);
   });
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "bindings/native/dispatch/device_caches.h"
 #include "bindings/native/dispatch/dispatcher.h"
 #include "bindings/native/dispatch/key.h"
 #include "bindings/native/dispatch/named_arguments.h"
@@ -12,20 +13,23 @@
 
 namespace kernlaunch {
 
-// Triton's cache stays the only owner of compiled kernels. A variant remembers Triton's key, and
-// looks it up again whenever that cache, or the kernel, has changed.
+// Triton's cache stays the only owner of compiled kernels. Triton is asked for a variant's kernel
+// again whenever that cache, its memo of keys or the kernel has changed.
 struct Variant {
   WatchedKernel kernel;
-  nb::object triton_key;
-  nb::object types;
-  std::size_t word_count = 0;
   std::optional<NamedArguments> named;  // what a grid function is given, once there has been one
+};
+
+// Triton's key for a call, and the type that it gives each parameter.
+struct TritonKey {
+  nb::object text;
+  nb::object types;
 };
 
 class VariantTable {
  public:
-  // `entry` is JITFunction.device_caches[device], and `description` describes its binder.
-  VariantTable(int device, nb::handle entry, nb::handle description);
+  // `description` describes the binder in `caches`.
+  VariantTable(nb::handle kernel, int device, const DeviceCaches& caches, nb::handle description);
 
   // Null where Triton's binder would raise.
   Shared<Binding> binding_for(const Call& call) {
@@ -40,21 +44,19 @@ class VariantTable {
     return found == variants_.end() ? nullptr : &(last_ = &*found)->second;
   }
 
-  // Asks Triton's binder for its key. `keywords` are those of the call, with Triton's additions.
-  Variant ask_binder(const Call& call, nb::handle keywords, nb::handle owner) const;
-  Variant& add(std::string_view key, Variant&& variant);
+  // False if Triton has replaced these caches or emptied them often, which ends this table's life.
+  bool mirrors(const DeviceCaches& caches) const;
+
+  // `keywords` are those of the call, with Triton's additions.
+  TritonKey ask_binder(const Call& call, nb::handle keywords, const DeviceCaches& caches) const;
+  Variant& find_or_add(std::string_view key);
   [[gnu::cold, gnu::noinline]] const NamedArguments& name_arguments(Variant& variant,
                                                                     Objects values) const;
-
-  // Looks the variant up in Triton's cache, and fills `target` if the verdict is None. There is no
-  // verdict if Triton has replaced this device's caches, which ends this table's life.
-  std::optional<Fallback> resolve(Variant& variant, nb::handle owner, Launchable& target) const;
 
   void traverse(const Visitor& visit) const;
 
   const Parameters parameters;
-  const nb::object backend;
-  ConstantIds ids;
+  const KeyContext context;
 
  private:
   struct Hash {
@@ -73,14 +75,10 @@ class VariantTable {
 
   Shared<Binding> learn_binding(const Call& call);
 
-  nb::object device_;
   nb::object binder_;
   ShapeCache<Binding> bindings_;
   Map variants_;
   Map::value_type* last_ = nullptr;
 };
-
-// JITFunction.device_caches[device], or null if it is missing or has an unknown form.
-nb::object watch_device_entry(Snapshot& snapshot, nb::handle owner, nb::handle device);
 
 }  // namespace kernlaunch

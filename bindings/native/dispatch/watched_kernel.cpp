@@ -23,9 +23,11 @@ Launchable Launchable::watch(Snapshot& snapshot, nb::handle kernel) {
   const nb::object run = watched.get(names._run);
   const nb::object function = watched.get(names.function);
   const nb::object packed = watched.get(names.packed_metadata);
-  const bool is_plain = run && function && PyLong_CheckExact(function.ptr()) &&
-                        is_small_int_triple(packed.ptr()) &&
+  const nb::object module = watched.get(names.module);  // None once it has been unloaded
+  const bool is_plain = module && !module.is_none() && run && function &&
+                        PyLong_CheckExact(function.ptr()) && is_small_int_triple(packed.ptr()) &&
                         watched.resolves_to(names.run, world.run_property) &&
+                        watched.resolves_to(names._init_handles, world.init_handles) &&
                         watched.resolves_to(names.launch_metadata, world.launch_metadata);
   const TritonLauncher* launcher = is_plain ? watch_launcher(snapshot, run) : nullptr;
   if (!launcher || launcher->options_for(packed.ptr()) != launcher->plan().options()) {

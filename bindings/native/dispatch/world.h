@@ -9,12 +9,13 @@ namespace kernlaunch {
 
 // Each is the attribute of the same name on kernlaunch._triton.dispatch.World, which documents it.
 // clang-format off
-#define KERNLAUNCH_WORLD(X)                                                                       \
-  X(jit_module) X(compiler_module) X(jit_class) X(config_class) X(compiled_getitem) \
-  X(environ_data) X(constexpr_class) X(dtype_class)                 \
-  X(descriptor_class) X(compiled_class) X(cache_key_property) X(active_property) X(run_property)  \
-  X(launch_metadata) X(all_kwargs) X(compute_cache_key) X(specialize) X(jit_run) X(tuner_run)     \
-  X(heuristics_run) X(tune_alone) X(describe_binder) X(describe_kernel) X(describe_driver) X(fallback_error)
+#define KERNLAUNCH_WORLD(X)                                                                        \
+  X(jit_module) X(compiler_module) X(environ_data) X(jit_class) X(config_class) X(constexpr_class) \
+  X(dtype_class) X(descriptor_class) X(compiled_class) X(specialize) X(jit_run) X(tuner_run)       \
+  X(jit_run_code) X(tuner_run_code) X(heuristics_run) X(kernel_getitem) X(compiled_getitem)        \
+  X(compute_cache_key) X(cache_key_property) X(active_property) X(run_property) X(launch_metadata) \
+  X(all_kwargs) X(init_handles) X(tune_alone) X(clear_nargs) X(describe_binder) X(describe_kernel) \
+  X(describe_driver) X(fallback_error)
 // clang-format on
 
 // Filled before anything is patched, and never released.

@@ -36,7 +36,8 @@ class NameList {
 class WrapperDispatcher : public Dispatcher {
  protected:
   nb::object fall_back(Fallback reason, nb::handle stock_run, const Call& call) const {
-    if (reason != Fallback::Skipped) note_fallback(reason);  // The kernel below counts that one.
+    if (reason != Fallback::Skipped)
+      note_fallback(counters(), reason);  // The kernel below counts that one.
     return call.on_function(stock_run, owner());
   }
 
@@ -100,7 +101,7 @@ class TunerDispatcher final : public WrapperDispatcher {
  private:
   // What a config adds to one shape of call.
   struct Choice {
-    nb::object config;
+    nb::object weak_config;  // null for a config that cannot be referred to weakly
     Snapshot snapshot;
     nb::object keywords;  // of the call below
     nb::object values;    // a list, for those of the keywords that the config adds
@@ -120,13 +121,13 @@ class TunerDispatcher final : public WrapperDispatcher {
     std::vector<Choice> choices;
   };
 
-  nb::object tuned_config(const Plan& plan, const Call& call);
+  nb::object cached_config(const Plan& plan, const Call& call);
+  nb::object run_with(Plan& plan, const Call& call, nb::handle config) const;
   void share_keys(nb::handle cache);
   void run_pre_hook(const Plan& plan, const Call& call, nb::handle config, nb::handle hook) const;
   const Choice& choice_for(Plan& plan, const Call& call, nb::handle config) const;
 
   ShapeCache<Plan> plans_;
-  bool has_nargs_ = false;
   nb::handle shared_cache_;  // whose keys have been shared, while the snapshot holds
   Snapshot shared_keys_;
 };

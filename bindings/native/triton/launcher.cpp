@@ -43,8 +43,8 @@ LaunchOptions options_of(nb::handle spec) {
   return options;
 }
 
-Signature with_scratch(Signature signature, bool appended) {
-  if (appended) signature.append(Kind::Pointer, 2);
+Signature with_scratch(Signature signature) {
+  signature.append(Kind::Pointer, 2);
   return signature;
 }
 
@@ -67,9 +67,10 @@ TritonLauncher::TritonLauncher(nb::handle spec) try : TritonLauncher(spec, {}) {
 TritonLauncher::TritonLauncher(nb::handle spec, Signature signature)
     : spec_(nb::borrow(spec)),
       prefix_(nb::cast<std::string>(spec.attr("name")) + ": "),
-      packer_(spec.attr("labels"), spec.attr("types"), spec.attr("tensordesc_meta"), signature),
-      appends_scratch_(is_true(spec.attr("appends_scratch"))),
-      layout_(with_scratch(std::move(signature), appends_scratch_)),
+      packer_(spec.attr("labels"), spec.attr("types"), spec.attr("tensordesc_meta"),
+              is_true(spec.attr("exact_count")), signature),
+      is_given_scratch_(is_true(spec.attr("is_given_scratch"))),
+      layout_(with_scratch(std::move(signature))),
       plan_(options_of(spec)),
       num_ctas_(integer(spec, "num_ctas")),
       global_scratch_{integer(spec, "global_scratch_size"), integer(spec, "global_scratch_align")},
@@ -104,7 +105,7 @@ void TritonLauncher::call(Objects args) const {
 }
 
 bool TritonLauncher::takes_words(nb::handle types, std::size_t count) const {
-  return appends_scratch_ && global_scratch_.size <= 0 && profile_scratch_.size <= 0 &&
+  return !is_given_scratch_ && global_scratch_.size <= 0 && profile_scratch_.size <= 0 &&
          layout_.signature().params.size() == count + 2 && layout_.frame_words() == count + 2 &&
          types.equal(spec_.attr("types"));
 }
@@ -134,15 +135,20 @@ nb::object TritonLauncher::allocate(nb::handle allocator, const Scratch& scratch
 
 void TritonLauncher::launch(const Destination& to, const LaunchPlan& plan, const Hooks& hooks,
                             Objects args) const {
+  // Both live until the launch has been queued.
+  nb::object global_scratch;
+  nb::object profile_scratch;
+  if (is_given_scratch_ && args.size() >= 2) [[unlikely]] {
+    global_scratch = nb::borrow(args[args.size() - 2]);
+    profile_scratch = nb::borrow(args.back());
+    args = args.first(args.size() - 2);
+  }
   try {
     packer_.check_count(args);
   } catch (const std::exception&) {
     rethrow_about(prefix_);
   }
 
-  // Both live until the launch has been queued.
-  nb::object global_scratch;
-  nb::object profile_scratch;
   if (global_scratch_.size > 0) {
     const nb::object variable = get_attr(host.allocation_module, names._allocator);
     global_scratch =
@@ -164,10 +170,8 @@ void TritonLauncher::launch(const Destination& to, const LaunchPlan& plan, const
     const auto address = [&](const char* subject, const nb::object& buffer) {
       return buffer ? about(subject, [&] { return read_pointer(buffer.ptr(), device); }) : 0;
     };
-    if (appends_scratch_) {
-      frame[layout_.frame_words() - 2] = address("the allocator's buffer", global_scratch);
-      frame[layout_.frame_words() - 1] = address("the profile allocator's buffer", profile_scratch);
-    }
+    frame[layout_.frame_words() - 2] = address("the allocator's buffer", global_scratch);
+    frame[layout_.frame_words() - 1] = address("the profile allocator's buffer", profile_scratch);
   } catch (const std::exception&) {
     rethrow_about(prefix_);
   }

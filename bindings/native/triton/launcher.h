@@ -34,7 +34,7 @@ struct Hooks {
 // Immutable once built.
 class TritonLauncher {
  public:
-  // `spec` is a kernlaunch._triton.launcher.Spec.
+  // `spec` is a kernlaunch._triton.spec.Spec.
   explicit TritonLauncher(nb::handle spec);
 
   // What `compiled.run(...)` does: grid x, y and z, stream, function, packed metadata, launch
@@ -56,6 +56,7 @@ class TritonLauncher {
   bool takes_words(nb::handle types, std::size_t count) const;
 
   const LaunchPlan& plan() const { return plan_; }
+  const Signature& signature() const { return layout_.signature(); }
   Counters& counters() const { return counters_; }
 
   // The options for the warps, blocks per cluster and shared memory that a caller states.
@@ -76,7 +77,7 @@ class TritonLauncher {
   nb::object spec_;
   std::string prefix_;  // of error messages
   Packer packer_;
-  bool appends_scratch_;
+  bool is_given_scratch_;
   FrameLayout layout_;
   LaunchPlan plan_;
   std::int64_t num_ctas_;

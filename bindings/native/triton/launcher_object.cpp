@@ -17,13 +17,17 @@ struct LauncherObject {
 
 LauncherObject* as_launcher(PyObject* self) { return reinterpret_cast<LauncherObject*>(self); }
 
+const TritonLauncher& launcher_of(PyObject* self) {
+  const TritonLauncher* launcher = as_launcher(self)->current;
+  if (!launcher) refuse(PyExc_RuntimeError, "this launcher's __init__ has not run");
+  return *launcher;
+}
+
 [[gnu::always_inline]] inline PyObject* run(PyObject* self, Objects args, bool has_keywords) {
   return guarded([&] {
-    const Span span;
-    const TritonLauncher* launcher = as_launcher(self)->current;
+    const Span span(EntryPoint::Launcher);
     if (has_keywords) refuse(PyExc_TypeError, "a launcher takes no keyword arguments");
-    if (!launcher) refuse(PyExc_RuntimeError, "this launcher's __init__ has not run");
-    launcher->call(args);
+    launcher_of(self).call(args);
     return nb::none();
   });
 }
@@ -64,6 +68,14 @@ PyObject* build(PyObject* self, PyObject* spec) {
   });
 }
 
+PyObject* parameter_sizes(PyObject* self, PyObject*) {
+  return guarded([&] {
+    nb::list sizes;
+    for (const Param& param : launcher_of(self).signature().params) sizes.append(param.size);
+    return sizes;
+  });
+}
+
 void destroy(PyObject* self) {
   PyTypeObject* type = Py_TYPE(self);
   delete as_launcher(self)->versions;
@@ -80,7 +92,9 @@ const TritonLauncher* watch_launcher(Snapshot& snapshot, nb::handle object) {
 }
 
 void bind_launcher(nb::module_& module) {
-  static PyMethodDef methods[] = {{"_build", build, METH_O, nullptr}, {}};
+  static PyMethodDef methods[] = {{"_build", build, METH_O, nullptr},
+                                  {"_parameter_sizes", parameter_sizes, METH_NOARGS, nullptr},
+                                  {}};
   static PyMemberDef members[] = {kVectorcallMember, {}};
   module.attr("Launcher") = make_type("kernlaunch._native.Launcher", sizeof(LauncherObject),
                                       Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_VECTORCALL,

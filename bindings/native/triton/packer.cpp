@@ -1,5 +1,6 @@
 #include "bindings/native/triton/packer.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "bindings/native/errors.h"
@@ -86,6 +87,7 @@ struct Packer::Builder {
       } catch (const std::exception&) {
         rethrow_about(label_of(step.item));
       }
+      group.needed = group.count;
       group.steps.push_back(step);
       group.labels.push_back(label_of(step.item));
     }
@@ -94,11 +96,11 @@ struct Packer::Builder {
   }
 };
 
-Packer::Packer(nb::handle labels, nb::handle types, nb::handle descriptor_metas,
-               Signature& signature) {
-  Builder{*this, signature, descriptor_metas}.add_group(types, [&](std::size_t i) {
-    return "argument '" + std::string(nb::str(nb::object(labels[i])).c_str()) + "' ";
-  });
+Packer::Packer(nb::handle labels, nb::handle types, nb::handle descriptor_metas, bool exact_count,
+               Signature& signature)
+    : exact_count_(exact_count) {
+  Builder{*this, signature, descriptor_metas}.add_group(
+      types, [&](std::size_t i) { return "argument '" + text_of(nb::object(labels[i])) + "' "; });
   if (is_true(descriptor_metas) && nb::len(descriptor_metas) != descriptors_.size()) {
     refuse(PyExc_AssertionError, "has ", descriptors_.size(), " descriptors, and metadata for ",
            nb::len(descriptor_metas));
@@ -158,7 +160,7 @@ void Packer::pack_tuple(const Group& group, PyObject* item, Word* frame, int dev
   // A list is copied, since reading one of its items could change it.
   const nb::object tuple = PyTuple_Check(item) ? nb::borrow(item) : own(PySequence_Tuple(item));
   const Objects items = items_of(tuple.ptr());
-  if (items.size() != group.count) {
+  if (!takes(group, items.size())) {
     refuse(PyExc_TypeError, "is a tuple of ", group.count, ", and was given ", items.size(),
            " items");
   }
@@ -166,8 +168,14 @@ void Packer::pack_tuple(const Group& group, PyObject* item, Word* frame, int dev
 }
 
 void Packer::refuse_count(std::size_t given) const {
-  refuse(PyExc_TypeError, "takes ", groups_[0].count,
-         " arguments, constexprs included, and was given ", given);
+  const Group& call = groups_[0];
+  const auto missing =
+      std::ranges::find_if(call.steps, [&](auto step) { return step.item >= given; });
+  refuse(PyExc_TypeError, "takes ", call.count, " arguments, constexprs included, and was given ",
+         given,
+         missing == call.steps.end()
+             ? ""
+             : ": " + call.labels[missing - call.steps.begin()] + "is missing");
 }
 
 }  // namespace kernlaunch
