@@ -156,6 +156,19 @@ def test_edited_memo_redirects_a_warm_call(kernel, x):
     assert kernel[(1,)](x, 7, 8) is second
 
 
+def test_device_caches_with_their_own_lookup_are_asked(kernel, x):
+    class Switchable(dict):
+        def __getitem__(self, device):
+            return super().__getitem__(chosen)
+
+    chosen = 0
+    kernel.device_caches = Switchable({0: kernel.create_binder(), 1: kernel.create_binder()})
+    for _ in range(3):
+        first = kernel[(1,)](x, 7)
+    chosen = 1
+    assert kernel[(1,)](x, 7) is not first
+
+
 REPLACED = [
     (JITFunction, "run"),
     (Autotuner, "run"),

@@ -5,10 +5,16 @@
 
 namespace kernlaunch {
 
+// True for a dict, and for a subclass such as defaultdict that leaves __getitem__ alone.
+inline bool reads_as_dict(nb::handle object) {
+  return PyDict_Check(object.ptr()) && class_attr(Py_TYPE(object.ptr()), names.__getitem__)
+                                           .is(class_attr(&PyDict_Type, names.__getitem__));
+}
+
 struct DeviceCaches {
   // False if `device_caches` has no entry for the device, or one of an unknown form.
   DeviceCaches(nb::handle device_caches, nb::handle device) {
-    if (!device_caches || !PyDict_Check(device_caches.ptr())) return;
+    if (!device_caches || !reads_as_dict(device_caches)) return;
     const nb::object found = lookup(device_caches, device.ptr());
     if (!found || !PyTuple_CheckExact(found.ptr()) || nb::len(found) != 5) return;
     const Objects items = items_of(found.ptr());

@@ -25,6 +25,8 @@ Fallback JitDispatcher::read_facts(Facts& facts) {
   const nb::object used = kernel.get(names.used_global_vals);
   facts.debug = kernel.get(names.debug);
   if (!hooks || !PyList_CheckExact(hooks.ptr()) || !used || !facts.debug) return Fallback::Patched;
+  const nb::object caches = kernel.get(names.device_caches);
+  if (!caches || !reads_as_dict(caches)) return Fallback::Patched;
   if (!snapshot.watch_empty(hooks)) return Fallback::PreRunHook;
 
   facts.injected = environment().injected();

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "bindings/native/errors.h"
+#include "bindings/native/standalone/buffer.h"
 #include "bindings/native/triton/hooks.h"
 #include "bindings/native/triton/host.h"
 #include "bindings/native/values.h"
@@ -194,6 +195,7 @@ void TritonLauncher::submit(const Destination& to, const LaunchPlan& plan, Word*
   }
   if (to.is_empty()) return;
   try {
+    keep_buffers(args, to.stream);
     const WithoutGil unlocked;
     const unsigned ctas = plan.options().spread_clusters ? plan.options().cluster[0] : 1;
     if (ctas > kMaxPortableCluster) allow_large_clusters(to.function);
