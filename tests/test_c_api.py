@@ -4,9 +4,11 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+import kernlaunch
 from harness import TESTS, run
 
 INSTALLED = os.environ.get("TEST_CMAKE_PREFIX")
@@ -41,3 +43,16 @@ def test_standalone_python_needs_neither_torch_nor_triton():
     result = run("-c", code, TESTS.parent / "examples/saxpy.py", on=False)
     assert [launch["kernel"] for launch in result.launches] == ["saxpy"]
     assert not {"torch", "triton", "numpy"} & set(result.process.stdout.split())
+
+
+def test_grid_with_sizes_left_out_is_refused_and_the_library_works_at_exit(tmp_path):
+    package = Path(kernlaunch.__file__).parent
+    linking = [f"-L{package}/lib", f"-Wl,-rpath,{package}/lib", "-lkernlaunch"]
+    source, program = TESTS / "programs/c_at_exit.c", tmp_path / "program"
+    subprocess.run(["cc", f"-I{package}/include", source, "-o", program, *linking], check=True)
+    # glibc then overwrites what is freed.
+    result = run(python=program, env={"GLIBC_TUNABLES": "glibc.malloc.perturb=165"})
+    in_main, at_exit = result.process.stdout.splitlines()
+    assert in_main == at_exit
+    assert at_exit.startswith("1 1 0 0 0 k: the grid is (8, 4, 0): give all three sizes")
+    assert [launch["grid"] for launch in result.launches] == [[8, 1, 1]] * 2

@@ -39,6 +39,7 @@ def test_driver_is_found_by_its_versioned_name_in_tritons_variable():
         "store[(1,)](x, 2.0)",
         "saxpy[1, 1](1, 1.0, x, x)",
         "modules.append(kernlaunch.load(image))",
+        "buffers.pop()",
         "utils.load_binary(compiled.name, compiled.kernel, 0, 0)",
     ],
 )
@@ -53,6 +54,7 @@ def test_other_threads_run_while_the_driver_blocks(call, tmp_path):
         threading.Thread(target=drain, daemon=True).start()
         x, saxpy, modules = zeros(1), kernlaunch.load(image)["saxpy"], []
         compiled, utils = store[(1,)](x, 2.0), triton.runtime.driver.active.utils
+        buffers = [kernlaunch.Buffer(1) for _ in range(500)]
         sys.setswitchinterval(1000)
         for _ in range(500): {call}
         os._exit(0)
@@ -94,3 +96,21 @@ def test_sticky_error_says_that_the_process_must_restart():
     errors = run(*script(program)).value
     assert len(errors) == 2
     assert all("earlier launch may be the cause, and the process must restart" in e for e in errors)
+
+
+def test_torchs_stream_is_found_without_its_private_flag():
+    program = """
+        stream = torch.cuda.Stream()
+        torch.cuda.set_stream(stream)
+        del torch.cuda._initialized, torch.cuda.is_initialized
+        try:
+            kernlaunch.load(image)
+        except RuntimeError as error:
+            refusal = str(error)
+        torch.cuda.is_initialized = lambda: True
+        kernlaunch.load(image)["nothing"][1, 1]()
+        report([refusal, stream.cuda_stream])
+    """
+    result = run(*script(program), on=False)
+    [launch] = result.launches
+    assert result.value == ["cannot tell whether this torch is using CUDA", launch["stream"]]

@@ -30,12 +30,14 @@ _ALL = [
     DType("float64", 8, 2, "f", 8),
     DType("float8_e4m3fn", 1, 10, None, 0),
     DType("float8_e5m2", 1, 12, None, 0),
+    DType("float8_e4m3fnuz", 1, 11, None, 0),
+    DType("float8_e5m2fnuz", 1, 13, None, 0),
     DType("complex64", 8, 5, "c", None),
     DType("complex128", 16, 5, "c", None),
 ]
 _BY_NAME = {dtype.name: dtype for dtype in _ALL}
 BYTES = _BY_NAME["uint8"]._replace(is_typed=False)
-_FORMAT_LETTERS = {"b": "?", "i": "bhilqn", "u": "BHILQN", "f": "efd"}
+_FORMAT_LETTERS = {"b": "?", "i": "bhilqn", "u": "BHILQNP", "f": "efd"}
 
 
 def named(dtype: object) -> DType:
@@ -63,19 +65,13 @@ def host_view(host: Any) -> tuple[memoryview, DType]:
         return memoryview(host[...].view(f"u{kind.size}")), kind
     view = memoryview(host)
     without_names = "".join(view.format.split(":")[::2])
-    if set(without_names) & set(">!O"):
+    if set(without_names) & set(">!Og"):
         raise TypeError(
-            f"format '{view.format}' holds big-endian values or Python objects, which a kernel "
-            "cannot read"
+            f"format '{view.format}' holds big-endian values, long doubles or Python objects, "
+            "which a kernel cannot read"
         )
     is_raw = isinstance(host, bytes | bytearray | memoryview | mmap.mmap) and view.format == "B"
-    if is_raw or without_names.lstrip("<=@").startswith(("T", "c")):
-        return view, BYTES
-    if (own := _of_view(view)) is not None:
-        return view, own
-    if view.format == "B":  # ctypes says this of unions and packed structures.
-        return view, BYTES
-    raise TypeError(f"format '{view.format}' is not one of these dtypes: {', '.join(_BY_NAME)}")
+    return view, BYTES if is_raw else _of_view(view) or BYTES
 
 
 def check_same(host: DType, device: DType) -> None:

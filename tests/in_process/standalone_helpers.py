@@ -10,14 +10,16 @@ HEADER = ".version 8.0\n.target sm_80\n.address_size 64\n"
 
 @contextmanager
 def captured(handle):
-    """Capture a stream as a C program would. The capture must survive, and its graph is dropped."""
+    """Capture a stream as a C program would, and require that the capture survives.
+
+    Gives a function that destroys the graph.
+    """
     cuda, stream, graph = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(handle), ctypes.c_void_p()
     assert cuda.cuStreamBeginCapture_v2(stream, 0) == 0
     try:
-        yield
+        yield lambda: cuda.cuGraphDestroy(graph)
     finally:
         assert cuda.cuStreamEndCapture(stream, ctypes.byref(graph)) == 0
-        assert cuda.cuGraphDestroy(graph) == 0
 
 
 class ByDlpack:

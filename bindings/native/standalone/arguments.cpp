@@ -16,7 +16,12 @@ void check_element(const Param& param, Element given, std::string_view name) {
          ". Convert the array, or state the parameter as *void with signature=");
 }
 
-void check_element(const Param& param, Element given) { check_element(param, given, given.name()); }
+// A bare allocation, such as cuda.core's or RMM's, exports bytes and has no dtype.
+void check_exported(const Param& param, PyObject* array, Element given, std::string_view name) {
+  if (param.element.accepts(given)) return;
+  const bool is_bytes = given.name() == "uint8" || given.name() == "int8";
+  if (!is_bytes || nb::hasattr(array, names.dtype)) check_element(param, given, name);
+}
 
 bool is_tensor_map_of_ours(PyObject* value) {
   return tensor_map_class && PyObject_TypeCheck(value, as_type(tensor_map_class));
@@ -50,7 +55,7 @@ std::optional<Word> ArgumentReader::read_array(const Param& param, PyObject* val
   if (value == Py_None || PyLong_Check(value)) return std::nullopt;
   if (nb::isinstance<BufferMemory>(value)) {
     const auto& buffer = nb::cast<const BufferMemory&>(nb::handle(value));
-    check_element(param, buffer.element);
+    check_element(param, buffer.element, buffer.element.name());
     const DeviceMemory& memory = *buffer.memory;
     memory.use(capture_, queue_.device);
     return memory.device() == queue_.device
@@ -62,7 +67,7 @@ std::optional<Word> ArgumentReader::read_array(const Param& param, PyObject* val
   if (is_dlpack_array(value)) {
     address = read_dlpack(param, value);
   } else if (const nb::object interface = find_attr(value, names.__cuda_array_interface__)) {
-    address = read_array_interface(param, interface);
+    address = read_array_interface(param, value, interface);
   } else if (find_attr(value, names.data_ptr)) {
     address = call_data_ptr(value);
   } else {
@@ -89,11 +94,14 @@ Word ArgumentReader::read_torch(const Param& param, PyObject* value) {
     refuse(PyExc_ValueError,
            "is a conjugate view, whose memory is not conjugated: use resolve_conj()");
   }
-  const nb::str dtype(get_attr(tensor, names.dtype));
-  std::string_view name = dtype.c_str();
-  name.remove_prefix(name.find('.') + 1);
+  const std::string dtype = text_of(get_attr(tensor, names.dtype));
+  const std::string_view name = std::string_view(dtype).substr(dtype.find('.') + 1);
   const Element element = Element::named(name);
   check_element(param, element, name);
+  // Where the route cannot tell negative and conjugate views, every tensor has to come here.
+  if (CudaTensor native; torch_route().read(value, native) && torch_route().checks_keys()) {
+    per_thread<TorchElements>()[native.dtype] = element;
+  }
   if (!own_address) return 0;
 
   const Word address = reachable_address(own_address, queue_.device, kRemedy);
@@ -153,20 +161,25 @@ Word ArgumentReader::read_dlpack(const Param& param, PyObject* value) {
   }
   if (!tensor)
     refuse(PyExc_TypeError, "has a __dlpack__() that did not export its own memory as DLPack 1");
-  check_element(param, Element::of_dlpack(tensor->dtype.code, tensor->dtype.bits));
+  const Element element = Element::of_dlpack(tensor->dtype.code, tensor->dtype.bits);
+  check_exported(param, value, element, element.name());
   return reinterpret_cast<Word>(tensor->data) + tensor->byte_offset;
 }
 
-Word ArgumentReader::read_array_interface(const Param& param, nb::handle interface) const {
+Word ArgumentReader::read_array_interface(const Param& param, PyObject* value,
+                                          nb::handle interface) const {
   if (param.element.is_known()) {
-    const nb::object given = interface["typestr"];
-    const nb::str typestr(given);
-    check_element(param, Element::of_typestr(typestr.c_str()), typestr.c_str());
+    const std::string typestr = text_of(interface["typestr"]);
+    check_exported(param, value, Element::of_typestr(typestr), typestr);
   }
   const Word address = convert_pointer(nb::object(interface[names.data][0]).ptr(), queue_.device);
   const nb::object stream = get_attr(interface, names.get)(nb::handle(names.stream));
-  if (const std::optional<CUstream> producer = read_stream(stream))
-    about("has a stream that failed while", [&] { order_after(queue_.stream, *producer); });
+  if (const std::optional<CUstream> producer = read_stream(stream)) {
+    about("has a stream that failed while", [&] {
+      const WithoutGil unlocked;
+      order_after(queue_.stream, *producer);
+    });
+  }
   return address;
 }
 

@@ -59,7 +59,7 @@ class ArgumentReader {
   std::optional<Word> read_array(const Param& param, PyObject* value);
   Word read_torch(const Param& param, PyObject* value);
   Word read_dlpack(const Param& param, PyObject* value);
-  Word read_array_interface(const Param& param, nb::handle interface) const;
+  Word read_array_interface(const Param& param, PyObject* value, nb::handle interface) const;
 
   // `device` is the one whose current stream torch does the tensor's work on.
   [[gnu::noinline]] void borrow_from_torch(PyObject* tensor, int device);
