@@ -27,7 +27,7 @@ def test_each_container_of_a_fatbin_is_chosen_from_and_loaded(tmp_path):
     image = b"".join(assemble(tmp_path, name, arch, "fatbin") for name, arch in wanted.items())
     assert list(signatures(image, arch="sm_86")) == ["first", "second"]
     (tmp_path / "all").write_bytes(image)
-    code = "import kernlaunch, sys\nfor k in kernlaunch.load(sys.argv[1]).values(): k[1, 1](7)"
+    code = "import kernlaunch, sys\nfor k in kernlaunch.load(sys.argv[1]).values(): k[1, 1](0)"
     result = run("-c", code, tmp_path / "all", on=False, arch=86)
     assert [launch["kernel"] for launch in result.launches] == ["first", "second"]
 

@@ -261,7 +261,8 @@ def things(driver):
     yield drop
     kernlaunch.synchronize()
     released = kinds(driver)
-    assert released.count("unload") >= 3 and "free" in released
+    assert released.count("unload") >= 3
+    assert "free" in released
 
 
 @pytest.mark.parametrize("where", [lambda drop: drop(), on_a_thread])
