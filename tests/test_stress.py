@@ -89,13 +89,22 @@ def test_dropped_modules_are_all_unloaded(count):
 RELEASES = {
     "cuCtxPopCurrent",
     "cuEventDestroy",
+    "cuEventQuery",
     "cuLibraryUnload",
     "cuMemFree",
     "cuStreamDestroy",
     "cuThreadExchangeStreamCaptureMode",
 }
 # These are also called for a release, or as a question to which failure is an answer.
-SOMETIMES_ABSORBED = {"cuCtxGetDevice", "cuCtxPushCurrent", "cuCtxSetCurrent", "cuFuncSetAttribute"}
+SOMETIMES_ABSORBED = {
+    "cuCtxGetDevice",
+    "cuCtxPushCurrent",
+    "cuCtxSetCurrent",
+    "cuFuncSetAttribute",
+    "cuInit",
+    "cuStreamGetCaptureInfo",
+    "cuStreamIsCapturing",
+}
 # These have tests of their own below.
 APART = {"cuDevicePrimaryCtxRetain", "cuDriverGetVersion", "cuGetErrorString"}
 
