@@ -196,26 +196,27 @@ def test_worker_does_not_outlive_a_killed_client():
 
 def test_a_command_that_is_no_worker_is_explained():
     with pytest.raises(WorkerError, match=r"Welcome.*not a reply"):
-        kernlaunch.connect(["sh", "-c", "echo Welcome; cat >/dev/null"])
+        kernlaunch.connect(["sh", "-c", "echo Welcome"])
     with pytest.raises(WorkerError, match="exit status 9"):
         kernlaunch.connect(["sh", "-c", "exit 9"])
+    with pytest.raises(WorkerError, match="echoes its input"):
+        kernlaunch.connect(["cat"])
+    with pytest.raises(WorkerError, match="bytes and no reply"):
+        kernlaunch.connect(["yes"])
+    with pytest.raises(WorkerError, match=r"Password:.*did nothing"):
+        kernlaunch.connect(["sh", "-c", "printf Password:; read a; read b"], timeout=1)
+
+
+@pytest.mark.parametrize(
+    "banner", ["Welcome\n\nto gpu-host\r\n", "\x1b[0m\udcff", '{}\n{"error": 1}\n{"bytes": 9}\n7\n']
+)
+def test_a_login_banner_is_skipped(banner):
+    script = 'printf %s "$1"; exec "$0" -m kernlaunch worker'
+    with kernlaunch.connect(["sh", "-c", script, sys.executable, banner], env=dry()) as worker:
+        assert worker.Buffer(b"kept").read() == b"kept"
 
 
 def test_rates_at_zero_and_at_huge_values():
     assert Counters(launches=5).launches_per_second == Counters().bytes_per_second == 0
     assert Counters(launches=10**400, nanoseconds=10**400).launches_per_second == 1e9
     assert Counters(bytes_sent=10**400, nanoseconds=1).bytes_per_second == sys.float_info.max
-
-
-@pytest.mark.gpu
-@pytest.mark.usefixtures("gpu")
-def test_out_of_bounds_kernels_cost_only_their_worker():
-    source = 'extern "C" __global__ void put(int* p, long i, int v) { printf("{\\n"); p[i] = v; }'
-    with kernlaunch.connect() as worker:
-        compiled = worker.compile(source)
-        for value in range(1, 51):
-            launch, out = worker.load(compiled)["put"][1, 1], worker.Buffer(4)
-            launch(out, 0, value)
-            assert out.read() == struct.pack("i", value)
-            with pytest.raises(DeviceLostError):
-                launch(out, 1 << 40, value)

@@ -7,7 +7,17 @@ import signal
 import sys
 
 from kernlaunch import __version__
-from kernlaunch._cli import bench, compilation, doctor, errors, inspection, profile, run, worker
+from kernlaunch._cli import (
+    bench,
+    compilation,
+    doctor,
+    errors,
+    fingerprints,
+    inspection,
+    profile,
+    run,
+    worker,
+)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -24,7 +34,7 @@ def _parser() -> argparse.ArgumentParser:
         help="print the value of kernlaunch_DIR that finds the C library, and exit",
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND", dest="command_name")
-    for command in (run, doctor, profile, bench, inspection, compilation, worker):
+    for command in (run, doctor, profile, bench, inspection, compilation, worker, fingerprints):
         command.register(commands)
     return parser
 

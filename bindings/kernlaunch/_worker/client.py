@@ -6,17 +6,21 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 from kernlaunch import _images
 from kernlaunch._compile import Compiled
 from kernlaunch._errors import DeviceLostError
 from kernlaunch._worker import protocol
-from kernlaunch._worker.channel import Channel, ChannelBroken
+from kernlaunch._worker.channel import Channel, ChannelBroken, ChannelSilent
 from kernlaunch._worker.remote import Buffer, Handle, Module, TensorMap
+
+# After this many seconds of waiting for an interrupted request, another interrupt gives up on it.
+_PATIENCE = 1.0
 
 
 class WorkerError(RuntimeError):
@@ -54,9 +58,9 @@ class Worker:
     """A connection to a worker. Threads may share it, and take turns."""
 
     def __init__(
-        self, command: Sequence[str], timeout: float | None, env: Mapping[str, str] | None
+        self, command: Sequence[str] | None, timeout: float | None, env: Mapping[str, str] | None
     ) -> None:
-        self._settings = list(command), env, timeout
+        self._settings = list(command or _local_command()), env, timeout, bool(command)
         self._channel: Channel | None = None
         self._lock = threading.RLock()
         self._dropped: list[Handle] = []
@@ -73,11 +77,33 @@ class Worker:
         self._channel = channel = Channel(*self._settings)
         hello = {"op": "hello", "version": protocol.VERSION, "attached": True}
         try:
-            self.pid = self._exchange(channel, hello)["pid"]
+            self.pid = self._await(channel, partial(channel.greet, protocol.to_line(hello)))["pid"]
         except BaseException:
             channel.close()
             raise
         return channel
+
+    def _await(self, channel: Channel, get_reply: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        """Return a reply, or raise the error that it holds."""
+        before = channel.sent, channel.received, time.perf_counter_ns()
+        try:
+            reply = get_reply()
+        except ChannelBroken as error:
+            channel.close()
+            if isinstance(error, ChannelSilent):
+                raise TimeoutError(f"the worker {error}") from None
+            raise WorkerError(f"the worker {error} (exit status {channel.status})") from None
+        finally:
+            self.counters.bytes_sent += channel.sent - before[0]
+            self.counters.bytes_received += channel.received - before[1]
+            self.counters.nanoseconds += time.perf_counter_ns() - before[2]
+        if "error" not in reply:
+            return reply
+        failure = protocol.rebuild_error(reply["error"])
+        if isinstance(failure, DeviceLostError):
+            channel.close()
+            failure.args = (f"{failure}. That process was the worker: the next use starts another",)
+        raise failure
 
     def _exchange(
         self, channel: Channel, message: dict[str, Any], payload: Any = None, into: Any = None
@@ -85,26 +111,26 @@ class Worker:
         if payload is not None:
             message["bytes"] = len(payload)
         line = protocol.to_line(message)
-        before = channel.sent, channel.received, time.perf_counter_ns()
+        reply = self._await(channel, partial(channel.request, line, payload or b"", into))
+        self.counters.launches += message["op"] == "launch"
+        return reply
+
+    def _finish_interrupted(self, channel: Channel) -> None:
+        """Drop the outcome of a request that Ctrl-C cut short, unless it cost the worker."""
+
+        def finish() -> dict[str, Any]:
+            reply = channel.finish()
+            is_fatal = reply.get("error", {}).get("type") == DeviceLostError.__name__
+            return {} if "error" in reply and not is_fatal else reply
+
+        start = time.monotonic()
         try:
-            reply = channel.request(line, payload or b"", into)
-        except BaseException as error:  # Even after Ctrl-C, the stream is out of step for good.
-            channel.close()
-            if isinstance(error, ChannelBroken):
-                raise WorkerError(f"the worker {error} (exit status {channel.status})") from None
+            reply = self._await(channel, finish)
+        except BaseException:
+            if time.monotonic() - start > _PATIENCE:  # Its kernel may never end.
+                channel.close()
             raise
-        finally:
-            self.counters.bytes_sent += channel.sent - before[0]
-            self.counters.bytes_received += channel.received - before[1]
-            self.counters.nanoseconds += time.perf_counter_ns() - before[2]
-        if "error" not in reply:
-            self.counters.launches += message["op"] == "launch"
-            return reply
-        failure = protocol.rebuild_error(reply["error"])
-        if isinstance(failure, DeviceLostError):
-            channel.close()
-            failure.args = (f"{failure}. That process was the worker: the next use starts another",)
-        raise failure
+        self._dropped += [Handle(channel, reply[k], k) for k in ("buffer", "module") if k in reply]
 
     def _request(
         self,
@@ -114,6 +140,8 @@ class Worker:
         into: Any = None,
     ) -> tuple[dict[str, Any], Channel]:
         with self._lock:
+            if self._channel and self._channel.is_open and self._channel.was_interrupted:
+                self._finish_interrupted(self._channel)
             for handle in uses:
                 if handle.channel is not self._channel or not handle.channel.is_open:
                     raise WorkerError(
@@ -165,6 +193,13 @@ class Worker:
         self.close()
 
 
+def _local_command() -> list[str]:
+    # By the package's own path, which a `pip install --target` folder needs.
+    home = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+    start = f"import sys; sys.path.append({home!r}); from kernlaunch._worker.server import serve"
+    return [sys.executable, "-P", "-c", f"{start}; sys.exit(serve())"]
+
+
 def connect(
     command: Sequence[str] | None = None,
     *,
@@ -183,9 +218,4 @@ def connect(
         raise TypeError("the command is a list of arguments, and no shell reads it")
     if timeout is not None and not 0 < timeout < 2**21:
         raise ValueError(f"the timeout is a positive number of seconds or None, not {timeout}")
-    # By the package's own path, which a `pip install --target` folder needs.
-    home = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-    start = f"import sys; sys.path.append({home!r}); from kernlaunch._worker.server import serve"
-    return Worker(
-        command or [sys.executable, "-P", "-c", f"{start}; sys.exit(serve())"], timeout, env
-    )
+    return Worker(command, timeout, env)

@@ -5,9 +5,11 @@ import json
 import os
 import secrets
 import select
+import signal
 import stat
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import count
 from typing import Any, BinaryIO
 
@@ -120,8 +122,13 @@ _OPERATIONS = {name for name in vars(Session) if not name.startswith("_")}
 class Server:
     def __init__(self, requests: io.BufferedReader, replies: BinaryIO) -> None:
         self._requests, self._replies = requests, replies
-        self._session = Session(lambda: _exit_on_hangup(requests.fileno()))
+        self._session = Session(self._attach)
         self._unread = 0  # bytes of a payload that was refused
+
+    def _attach(self) -> None:
+        """From now on the client decides when we end. Ctrl-C was for it, if it reaches us too."""
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        _exit_on_hangup(self._requests.fileno())
 
     def _read_request(self, line: bytes) -> dict[str, Any]:
         if len(line) > MAX_LINE:
@@ -201,4 +208,6 @@ def serve() -> int:
     os.dup2(2, 1)
     if stat.S_ISFIFO(os.fstat(replies).st_mode):
         _exit_on_hangup(replies)
-    return Server(io.BufferedReader(io.FileIO(requests), 1 << 16), open(replies, "wb")).run()
+    with suppress(BrokenPipeError), open(replies, "wb") as output:
+        return Server(io.BufferedReader(io.FileIO(requests), 1 << 16), output).run()
+    return 0
