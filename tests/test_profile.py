@@ -85,6 +85,19 @@ def test_a_script_is_never_saved_over(tmp_path):
     assert "not a file that a profile can be saved as" in result.stderr
 
 
+def test_each_launch_is_compared_with_stocks_through_the_same_entry_point(kernels):
+    mixed = kernels["mixed"]
+    counts = {name: launches for name, (launches, _) in mixed["entry_points"].items()}
+    assert counts == {"kernel": 2, "compiled": 10, "launcher": 500}
+    # Only the two kernel[grid] calls wait for the slow grid, and no launcher can save that time.
+    stock_total = mixed["stock_mean"] * mixed["launches"]
+    assert 2 * SLOW_GRID < stock_total < 50 * SLOW_GRID
+
+
+def test_a_launch_that_stock_does_not_have_is_not_compared(kernels):
+    assert (kernels["saxpy"]["launches"], kernels["saxpy"]["stock_mean"]) == (10, None)
+
+
 def test_the_dry_run_drivers_own_time_is_shown_apart(saved, kernels):
     plain = kernels["plain"]
     assert plain["driver"] == 0

@@ -1,6 +1,7 @@
 """The worker through its client: over a pipe, and over ssh."""
 
 import ctypes
+import gc
 import getpass
 import os
 import shlex
@@ -214,6 +215,30 @@ def test_a_login_banner_is_skipped(banner):
     script = 'printf %s "$1"; exec "$0" -m kernlaunch worker'
     with kernlaunch.connect(["sh", "-c", script, sys.executable, banner], env=dry()) as worker:
         assert worker.Buffer(b"kept").read() == b"kept"
+
+
+def test_a_worker_of_an_earlier_revision_is_refused_by_version():
+    greeting = '{"version":1,"pid":1,"kernlaunch":"0.1.0"}'
+    with pytest.raises(WorkerError, match=r"revision 1 .* Upgrade its kernlaunch.*0\.1\.0"):
+        kernlaunch.connect(["sh", "-c", 'echo "$0"; read a; read b', greeting])
+
+
+def test_tensor_map_reaches_the_kernel(worker, tmp_path):
+    module = worker.load(".version 8.0\n.target sm_90\n.entry k(.param .align 64 .b8 p[128]) {}")
+    base = worker.Buffer((64, 64), "float16")
+    for options in ({}, {"shape": (64, 64), "strides": (64, 1)}, {"shape": (32, 64)}):
+        module["k"][1, 1](worker.TensorMap(base, [8, 8], **options))
+    by_default, stated, corner = (launch["params"] for launch in launches(tmp_path / "trace"))
+    assert by_default == stated != corner
+
+
+def test_a_dropped_module_is_freed_without_a_collection(worker):
+    gc.disable()
+    try:
+        worker.load(SAXPY)["saxpy"][1, 32](0, 1.0, None, None)
+        assert [handle.kind for handle in worker._dropped] == ["module"]
+    finally:
+        gc.enable()
 
 
 def test_rates_at_zero_and_at_huge_values():

@@ -38,7 +38,7 @@ PyObject* call(PyObject* self, PyObject* const* args, std::size_t count, PyObjec
   return guarded([&] {
     const nb::object name =
         is_named ? nb::borrow(timed.name) : own(PyObject_CallOneArg(timed.name, args[0]));
-    Counters& kernel = counters_for(nb::cast<std::string>(name));
+    Counters& kernel = counters_for(text_of(name));
     const bool warmup = is_warmup(args + positional, keywords);
     const Span span(timed.entry_point);
     nb::object result = own(PyObject_Vectorcall(timed.function, args, count, keywords));

@@ -8,7 +8,6 @@ from typing import Any
 import triton
 
 from kernlaunch import _native
-from kernlaunch._native import timed as _timed  # type: ignore[attr-defined, unused-ignore]
 from kernlaunch._triton.names import kernel_name
 from kernlaunch._triton.replacements import Replacements
 
@@ -26,22 +25,22 @@ def _source_name(source: Any, metadata: Any) -> str:
 def time_stock(replacements: Replacements) -> None:
     """Time each way in that we time under kernlaunch, and change nothing else about Triton."""
 
-    def time_subscript(owner: Any, entry_point: str, name: Callable[[Any], str]) -> None:
+    def time_subscript(owner: Any, entry_point: str) -> None:
         subscript = owner.__getitem__
 
         def timed_subscript(self: Any, grid: Any) -> Any:
             launch = subscript(self, grid)
-            return launch if _is_tracing() else _timed(launch, entry_point, name(self))
+            if _is_tracing():
+                return launch
+            return _native.timed(launch, entry_point, kernel_name(self))
 
         replacements.set(owner, "__getitem__", timed_subscript)
 
     def timed(method: Any, entry_point: str, name: Callable[[Any], str]) -> Any:
-        return update_wrapper(_timed(method, entry_point, name), method)
+        return update_wrapper(_native.timed(method, entry_point, name), method)
 
-    time_subscript(triton.KernelInterface, "kernel", kernel_name)
-    time_subscript(
-        triton.compiler.CompiledKernel, "compiled", lambda k: _source_name(k.src, k.metadata)
-    )
+    time_subscript(triton.KernelInterface, "kernel")
+    time_subscript(triton.compiler.CompiledKernel, "compiled")
     for owner in (triton.JITFunction, triton.runtime.Autotuner):
         replacements.set(owner, "run", timed(owner.run, "kernel", kernel_name))
 

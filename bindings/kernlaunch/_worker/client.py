@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
@@ -77,7 +77,14 @@ class Worker:
         self._channel = channel = Channel(*self._settings)
         hello = {"op": "hello", "version": protocol.VERSION, "attached": True}
         try:
-            self.pid = self._await(channel, partial(channel.greet, protocol.to_line(hello)))["pid"]
+            greeting = self._await(channel, partial(channel.greet, protocol.to_line(hello)))
+            if (revision := greeting.get("revision", 1)) < protocol.REVISION:
+                raise WorkerError(
+                    f"the worker speaks revision {revision} of the protocol's version "
+                    f"{protocol.VERSION}, and this client needs revision {protocol.REVISION}. "
+                    f"Upgrade its kernlaunch, which is {greeting.get('kernlaunch')}"
+                )
+            self.pid = greeting["pid"]
         except BaseException:
             channel.close()
             raise
@@ -140,8 +147,7 @@ class Worker:
         into: Any = None,
     ) -> tuple[dict[str, Any], Channel]:
         with self._lock:
-            if self._channel and self._channel.is_open and self._channel.was_interrupted:
-                self._finish_interrupted(self._channel)
+            self.synchronize()
             for handle in uses:
                 if handle.channel is not self._channel or not handle.channel.is_open:
                     raise WorkerError(
@@ -157,14 +163,19 @@ class Worker:
 
     def compile(self, source: str, arch: str | None = None, **options: Any) -> Compiled:
         """As `kernlaunch.compile`, on the worker's host, and by default for its device."""
+        # JSON has no form for a generator, a set, or a mapping that is not a dict.
+        for name, given in options.items():
+            if isinstance(given, Iterable) and not isinstance(given, str):
+                options[name] = dict(given) if isinstance(given, Mapping) else list(given)
         reply, _ = self._request({"op": "compile", "source": source, "arch": arch, **options})
-        ptx, cubin = reply["payload"][: reply["ptx_bytes"]], reply["payload"][reply["ptx_bytes"] :]
+        payload = reply.get("payload", b"")  # -dlto gives neither.
+        ptx, cubin = payload[: reply["ptx_bytes"]], payload[reply["ptx_bytes"] :]
         return Compiled(bytes(ptx).decode(), bytes(cubin), reply["log"], reply["symbols"])
 
     def load(self, image: _images.Source) -> Module:
         """As `kernlaunch.load`. A path is a file of this host's."""
         message: dict[str, Any] = {"op": "load"}
-        if isinstance(image, Compiled):
+        if isinstance(image, Compiled) and image.image:
             message |= {"ptx_bytes": len(image.ptx.encode()), "symbols": image.symbols}
             image = image.ptx.encode() + image.cubin
         with _images.opened(image) as data:
@@ -180,7 +191,10 @@ class Worker:
         return TensorMap(base, box, options)
 
     def synchronize(self) -> None:
-        """Do nothing, as each launch has ended by the time that it returns."""
+        """Wait for a launch that Ctrl-C has cut short. Any other ends before it returns."""
+        with self._lock:
+            if self._channel and self._channel.is_open and self._channel.was_interrupted:
+                self._finish_interrupted(self._channel)
 
     def close(self) -> None:
         if self._channel:

@@ -2,18 +2,20 @@
 
 import ctypes
 import json
-import math
 import operator
 import struct
 from typing import Any
 
+from kernlaunch import _native
 from kernlaunch._compile import CompileError
 from kernlaunch._errors import DeviceLostError, DriverError, ImageError
-from kernlaunch._tensor_map import TensorMap
 
 VERSION = 1
+#: Each revision only adds to its version, so a worker serves the clients of earlier ones.
+REVISION = 2
 MAX_LINE = 16 << 20
 MAX_PAYLOAD = 256 << 20
+NO_STREAMS = "a worker has no streams: each launch ends before its reply"
 
 
 class ProtocolError(ValueError):
@@ -25,7 +27,7 @@ ERRORS: dict[str, type[Exception]] = {
     kind.__name__: kind
     for kind in (
         *(DeviceLostError, DriverError, CompileError, ImageError, ProtocolError, ImportError),
-        *(KeyError, OverflowError, MemoryError, TypeError, ValueError, RuntimeError),
+        *(BufferError, KeyError, OverflowError, MemoryError, TypeError, ValueError, RuntimeError),
     )
 }
 
@@ -35,8 +37,9 @@ _SCALARS = {kind._type_: kind for kind in (
     *(ctypes.c_uint8, ctypes.c_uint16, ctypes.c_uint32, ctypes.c_uint64),
 )}  # fmt: skip
 _SCALARS |= {"q": ctypes.c_int64, "Q": ctypes.c_uint64}
+_FLOAT_FORMATS = {"float16": "e", "float32": "f", "float64": "d"}
 
-_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=operator.index).encode
+_encode = json.JSONEncoder(separators=(",", ":"), default=operator.index).encode
 
 
 def to_line(message: dict[str, Any]) -> bytes:
@@ -56,25 +59,19 @@ def rebuild_error(described: dict[str, Any]) -> Exception:
     return error
 
 
-def encode_value(value: Any) -> Any:
-    """Encode an argument that is no buffer, so that the worker sees what a local launch would."""
-    if value is None or isinstance(value, int):
-        return value
-    if type(value) is float:
-        return value if math.isfinite(value) else {"float": repr(value)}
-    try:
-        view = memoryview(value)
-    except (TypeError, BufferError):
-        view = None
-    is_array = hasattr(value, "data_ptr") or isinstance(value, TensorMap)
-    # From NumPy 2.6, scalars have __dlpack__ too.
-    if is_array or (hasattr(value, "__dlpack__") and (view is None or view.ndim)):
-        raise TypeError("is an array of this process: copy it to one of the worker's buffers")
-    if view is None:
-        raise TypeError(f"is a {type(value).__name__}, which cannot be passed to a kernel")
-    code = view.format.lstrip("<=@")
-    is_scalar = view.ndim == 0 and code in (*_SCALARS, "e")
-    return {"hex": view.hex(), **({"format": code} if is_scalar else {})}
+def encode_value(value: Any, kind: str | None, size: int) -> Any:
+    """Convert an argument as a local launch would, and encode what gives those bytes again.
+
+    The worker never sees the Python object, so it cannot judge it differently.
+    """
+    data = _native.pack_argument(kind, size, value)
+    if kind in (None, "struct", "tensor_map"):
+        return {"hex": data.hex()}
+    if kind == "bfloat16":  # It is the upper half of a float32.
+        return {"hex": "0000" + data.hex(), "format": "f"}
+    if kind in _FLOAT_FORMATS:
+        return {"hex": data.hex(), "format": _FLOAT_FORMATS[kind]}
+    return int.from_bytes(data, "little", signed=kind in ("int8", "int16", "int32", "int64"))
 
 
 def decode_value(value: Any, kind: str | None) -> Any:
@@ -84,5 +81,5 @@ def decode_value(value: Any, kind: str | None) -> Any:
         return float(value["float"])
     data, code = bytes.fromhex(value["hex"]), value.get("format")
     if code == "e":  # ctypes has no half.
-        return data if kind in (None, "struct") else struct.unpack("<e", data)[0]
+        return data if kind in (None, "struct", "integer") else struct.unpack("<e", data)[0]
     return _SCALARS[code].from_buffer_copy(data) if code else data

@@ -18,6 +18,8 @@ from kernlaunch._worker import protocol
 from kernlaunch._worker.protocol import MAX_LINE, MAX_PAYLOAD, ProtocolError
 
 Reply = dict[str, Any] | tuple[dict[str, Any], bytes | bytearray]
+#: What `with_signature` was given, or what each of several calls was.
+Stated = str | list[str] | None
 
 
 class Session:
@@ -50,6 +52,7 @@ class Session:
             "version": protocol.VERSION,
             "pid": os.getpid(),
             "kernlaunch": kernlaunch.__version__,
+            "revision": protocol.REVISION,
         }
 
     def compile(self, source: str, arch: str | None = None, **options: Any) -> Reply:
@@ -62,22 +65,27 @@ class Session:
         }, ptx + compiled.cubin
 
     def load(self, payload: bytearray, ptx_bytes: int = 0, symbols: Any = None) -> Reply:
-        if ptx_bytes:
+        if ptx_bytes or symbols:
             ptx, cubin = payload[:ptx_bytes].decode(), bytes(payload[ptx_bytes:])
             module = kernlaunch.load(kernlaunch.Compiled(ptx, cubin, "", dict(symbols or {})))
         else:
             module = kernlaunch.load(payload)
         return {"module": self._keep(module), "kernels": list(module.signatures.values())}
 
-    def kernel(self, module: int, kernel: str, signature: str | None = None) -> Reply:
-        return {"signature": self._kernel(module, kernel, signature).signature}
+    def kernel(self, module: int, kernel: str, signature: Stated = None) -> Reply:
+        chosen = self._kernel(module, kernel, signature)
+        return {"signature": chosen.signature, "kinds": chosen._kinds()}
 
-    def _kernel(self, module: int, name: str, signature: str | None) -> "kernlaunch.Kernel":
+    def _kernel(self, module: int, name: str, signature: Stated) -> "kernlaunch.Kernel":
         kernel: kernlaunch.Kernel = self._find(module, kernlaunch.Module)[name]
-        return kernel if signature is None else kernel.with_signature(signature)
+        if signature is not None:
+            for stated in signature if isinstance(signature, list) else [signature]:
+                kernel = kernel.with_signature(stated)
+        return kernel
 
-    def alloc(self, size: int) -> Reply:
-        return {"buffer": self._keep(kernlaunch.Buffer((size,)))}
+    def alloc(self, size: int | list[int], dtype: str | None = None) -> Reply:
+        shape = tuple(size) if isinstance(size, list) else (size,)
+        return {"buffer": self._keep(kernlaunch.Buffer(shape, dtype))}
 
     def write(self, buffer: int, payload: bytearray, offset: int = 0) -> Reply:
         self._find(buffer, kernlaunch.Buffer).write(payload, offset)
@@ -103,15 +111,29 @@ class Session:
         buffer = self._find(value["buffer"], kernlaunch.Buffer)
         return kernlaunch.TensorMap(buffer, **value["map"]) if "map" in value else buffer
 
-    def launch(self, module: int, kernel: str, grid: Any, args: list[Any], **options: Any) -> Reply:
+    def _bind(
+        self, module: int, kernel: str, grid: Any, signature: Stated = None, **options: Any
+    ) -> tuple["kernlaunch.Kernel", Callable[..., None]]:
         if "stream" in options:
-            raise ProtocolError("a worker has no streams: each launch ends before its reply")
-        chosen = self._kernel(module, kernel, options.pop("signature", None))
+            raise ProtocolError(protocol.NO_STREAMS)
+        chosen = self._kernel(module, kernel, signature)
+        return chosen, chosen.bind(grid, **options)
+
+    def bind(self, **fields: Any) -> Reply:
+        self._bind(**fields)
+        return {}
+
+    def tensor_map(self, buffer: int, map: dict[str, Any]) -> Reply:
+        kernlaunch.TensorMap(self._find(buffer, kernlaunch.Buffer), **map)
+        return {}
+
+    def launch(self, args: list[Any], **fields: Any) -> Reply:
+        chosen, launch = self._bind(**fields)
 
         def kind_of(index: int) -> Callable[[], str | None]:
             return lambda: next((p.kind for p in chosen.signature.params[index:]), None)
 
-        chosen.bind(grid, **options)(*(self._argument(v, kind_of(i)) for i, v in enumerate(args)))
+        launch(*(self._argument(v, kind_of(i)) for i, v in enumerate(args)))
         kernlaunch.synchronize()  # So that a fault is reported for the launch that caused it.
         return {}
 
