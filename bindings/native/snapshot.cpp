@@ -1,5 +1,6 @@
 #include "bindings/native/snapshot.h"
 
+#include <algorithm>
 #include <array>
 #include <forward_list>
 #include <utility>
@@ -86,7 +87,9 @@ std::uintptr_t Snapshot::watch_word(const void* address) {
     return 0;
   }
   const auto* word = static_cast<const AnyWord*>(address);
-  return words_.emplace_back(Expected{word, load(*word)}).value;
+  const Expected seen{word, load(*word)};
+  if (std::ranges::find(words_, seen) == words_.end()) words_.push_back(seen);
+  return seen.value;
 }
 
 void Snapshot::expect(const void* address, nb::handle object) {

@@ -60,6 +60,8 @@ class Snapshot {
   struct Expected {
     const AnyWord* address;
     std::uintptr_t value;
+
+    bool operator==(const Expected&) const = default;
   };
 
   void expect(const void* address, nb::handle object);

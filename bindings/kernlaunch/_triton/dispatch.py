@@ -4,7 +4,7 @@ import inspect
 import os
 import sys
 from fnmatch import fnmatchcase
-from functools import partial, update_wrapper
+from functools import cache, partial, update_wrapper
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
@@ -39,6 +39,17 @@ def _stock(owner: Any, name: str) -> Any:
 def _describe_kernel(kernel: Any) -> tuple[str, bool]:
     name = kernel_name(kernel)
     return name, any(fnmatchcase(name, pattern) for pattern in _skipped)
+
+
+_specialiser_fault = cache(assumptions.specialiser_fault)
+
+
+def _describe_binder(device_entry: tuple[Any, ...]) -> binder.Description | None:
+    # Not tried when installing, since the specialiser's first call imports torch.
+    if fault := _specialiser_fault(_world.specialize, BaseBackend):
+        layers.step_back(pieces.DISPATCH, fault)
+        return None
+    return binder.describe(_world.specialize, device_entry)
 
 
 def describe_driver(driver: Any) -> str | None:
@@ -117,7 +128,7 @@ def _read_world() -> SimpleNamespace:
         init_handles=loading.init_handles,
         tune_alone=_tune_alone,
         clear_nargs=_clear_nargs,
-        describe_binder=partial(binder.describe, _jit.native_specialize_impl),
+        describe_binder=_describe_binder,
         describe_kernel=_describe_kernel,
         describe_driver=describe_driver,
         fallback_error=FallbackError,
@@ -181,8 +192,6 @@ def take_over() -> None:
     _native.describe_bound_kernel({"__call__": _call_bound})
     _skipped[:] = _settings.skipped_names()
 
-    if fault := assumptions.specialiser_fault(_world.specialize, BaseBackend):
-        layers.step_back(pieces.DISPATCH, fault)
     layers.take_over(pieces.DISPATCH, _take_over_keys_and_run)
     for layer, owner, name, ours in [
         (pieces.AUTOTUNER, _tuning.Autotuner, "run", _native.tuner_run),

@@ -8,7 +8,7 @@
 namespace kernlaunch {
 
 // A tuple or list of small ints, read without running any Python. False for anything else.
-inline bool read_plain_grid(PyObject* object, Grid& grid) {
+[[gnu::always_inline]] inline bool read_plain_grid(PyObject* object, Grid& grid) {
   if (!PyTuple_CheckExact(object) && !PyList_CheckExact(object)) return false;
   const auto held = steady(object);
   const Objects sizes = items_of(held.ptr());

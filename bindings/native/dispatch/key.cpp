@@ -276,18 +276,22 @@ void KeyReader::ask_triton(Rule rule, PyObject* value) {
   read_constant(answer.ptr());
 }
 
+void KeyReader::read_tuple_class(nb::handle tuple) {
+  if (const nb::object fields = fields_of(tuple.ptr())) {
+    put_id(id_of(get_attr(tuple.type(), names.__name__)));
+    put_id(id_of(fields));
+  } else {
+    put_id(id_in_memo(tuple.type()));
+  }
+}
+
 template <typename ReadItems>
 void KeyReader::read_tuple(PyObject* tuple, ReadItems read_items) {
   if (++depth_ > kMaxDepth) refuse(PyExc_RecursionError, "is nested too deeply");
   const Objects items = items_of(tuple);
   make_room(items.size());
   put_tagged(kTuple, static_cast<std::uint32_t>(items.size() * 2 + PyTuple_CheckExact(tuple)));
-  if (const nb::object fields = fields_of(tuple)) {
-    put_id(id_of(get_attr(nb::handle(tuple).type(), names.__name__)));
-    put_id(id_of(fields));
-  } else if (!PyTuple_CheckExact(tuple)) {
-    put_id(id_in_memo(nb::handle(tuple).type()));
-  }
+  if (!PyTuple_CheckExact(tuple)) read_tuple_class(tuple);
   read_items(items);
   --depth_;
 }

@@ -94,6 +94,7 @@ class KeyReader {
   bool read_primitive(PyObject* value);
   void read_constant(PyObject* value);
   void read_by_equality(PyObject* value);
+  void read_tuple_class(nb::handle tuple);
   template <typename ReadItems>
   void read_tuple(PyObject* tuple, ReadItems read_items);
 

@@ -39,7 +39,9 @@ class VariantTable {
 
   // A variant stays at its address for as long as the table lives.
   Variant* find(std::string_view key) {
-    if (last_ && last_->first == key) return &last_->second;
+    if (last_ && last_->first.size() == key.size() &&
+        std::memcmp(last_->first.data(), key.data(), key.size()) == 0)
+      return &last_->second;
     const auto found = variants_.find(key);
     return found == variants_.end() ? nullptr : &(last_ = &*found)->second;
   }
