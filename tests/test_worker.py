@@ -4,6 +4,7 @@ import ctypes
 import gc
 import getpass
 import os
+import pty
 import shlex
 import signal
 import socket
@@ -84,11 +85,11 @@ def ssh(tmp_path_factory):
             sshd.terminate()
 
 
-def connect_over(ssh, **machine):
+def worker_over(ssh, **machine):
     inherited = {k: v for k, v in os.environ.items() if k != "ASAN_OPTIONS"}
     added = [f"{k}={v}" for k, v in dry(**machine).items() if inherited.get(k) != v]
     remote = shlex.join(["env", *added, sys.executable, "-m", "kernlaunch", "worker"])
-    return kernlaunch.connect([*ssh, remote])
+    return [*ssh, remote]
 
 
 def alternate(worker, count):
@@ -112,11 +113,42 @@ def test_good_and_fatal_launches_alternate():
 
 
 def test_over_ssh(ssh):
-    with connect_over(ssh, faults=SECOND_LAUNCH_FAULTS) as worker:
+    with kernlaunch.connect(worker_over(ssh, faults=SECOND_LAUNCH_FAULTS)) as worker:
         assert alternate(worker, 6) == ["ran", 700] * 3
         data = os.urandom(3_000_001)
         assert worker.Buffer(data).read() == data
     wait_until(lambda: is_gone(worker.pid))
+
+
+def after_ctrl_c(command, on_a_terminal):
+    """What a client prints, in a session of its own. A password waits on its terminal."""
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"secret\n")
+    client = [sys.executable, TESTS / "programs/ctrl_c_client.py"]
+    result = subprocess.run(
+        [*client, os.ttyname(terminal) if on_a_terminal else "", *command],
+        env=dry(),
+        capture_output=True,
+        start_new_session=True,
+        timeout=60,
+    )
+    os.close(keyboard)
+    os.close(terminal)
+    return result.stdout + result.stderr
+
+
+def test_ctrl_c_to_the_process_group_spares_the_worker():
+    assert after_ctrl_c([], on_a_terminal=True) == b"kept\n"
+
+
+@pytest.mark.parametrize("prompt", ["", "read password </dev/tty &&"])
+def test_ctrl_c_spares_a_relay_and_it_may_still_ask_for_a_password(prompt):
+    relay = ["sh", "-c", f'{prompt} cat | "$0" -m kernlaunch worker', sys.executable]
+    assert after_ctrl_c(relay, on_a_terminal=bool(prompt)) == b"kept\n"
+
+
+def test_ctrl_c_spares_ssh(ssh):
+    assert after_ctrl_c(worker_over(ssh), on_a_terminal=True) == b"kept\n"
 
 
 def test_arguments_arrive_as_they_would_locally(worker, tmp_path):

@@ -1,11 +1,8 @@
-"""Ctrl-C, and other signals whose handlers raise, cost a client neither worker nor buffers."""
+"""A signal handler that raises in the middle of a request, as Ctrl-C's does."""
 
 import os
-import pty
 import random
 import signal
-import subprocess
-import sys
 from contextlib import contextmanager
 
 import pytest
@@ -16,45 +13,9 @@ from kernlaunch import dryrun
 
 SAXPY = TESTS.parent / "examples/saxpy.ptx"
 
-CLIENT = """
-import os, signal, sys, time
-import kernlaunch
-
-if terminal := sys.argv[1]:
-    os.open(terminal, os.O_RDWR)  # A session's leader makes it the controlling one so.
-worker = kernlaunch.connect(sys.argv[2:] or None)
-buffer = worker.Buffer(b"kept")
-try:
-    os.killpg(0, signal.SIGINT)
-    time.sleep(60)
-except KeyboardInterrupt:
-    time.sleep(0.3)  # for anything else that the signal ends
-print(buffer.read().decode())
-"""
-
 
 def dry(**machine):
     return dryrun.environment(base=clean_environment(), **machine)
-
-
-@pytest.mark.parametrize("way", ["local", "relayed", "relayed, with a prompt"])
-def test_ctrl_c_to_the_process_group_spares_the_worker(way):
-    keyboard, terminal = pty.openpty()
-    os.write(keyboard, b"secret\n")
-    prompt = "read password </dev/tty || exit 1;" * ("prompt" in way)
-    relay = ["sh", "-c", f'{prompt} cat | "$0" -m kernlaunch worker', sys.executable]
-    arguments = [os.ttyname(terminal) if prompt else "", *(relay if "relayed" in way else [])]
-    result = subprocess.run(
-        [sys.executable, "-c", CLIENT, *arguments],
-        env=dry(),
-        capture_output=True,
-        start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-        timeout=60,
-    )
-    os.close(keyboard)
-    os.close(terminal)
-    assert (result.stdout, result.stderr) == (b"kept\n", b"")
 
 
 class Interrupt(BaseException):

@@ -13,6 +13,7 @@
 #include <fstream>
 #include <map>
 #include <sstream>
+#include <vector>
 
 #include "signature/text.h"
 
@@ -124,9 +125,10 @@ struct ProfileFile::Kernel {
   }
 };
 
+// _profile/report.py unpacks these.
 struct ProfileFile::Event {
   std::uint64_t start, total, callbacks, driver;
-  std::uint64_t kernel;  // its offset
+  std::uint64_t kernel;  // its offset in the file, and its index once it has been read
   std::uint32_t thread, cold;
 };
 
@@ -228,17 +230,19 @@ nb::tuple ProfileFile::read(const std::string& path) {
 
   const std::string ring =
       contents_of(concat(path.substr(0, path.size() - kKernelsSuffix.size()), kEventsSuffix));
-  nb::list events;
+  std::vector<Event> events;
   const std::uint64_t count = header.event_count;
   for (std::uint64_t i = count - std::min(count, header.ring_size); i < count; ++i) {
     Event event{};
     if (!read_at(ring, i % header.ring_size * sizeof event, event)) continue;
     if (const auto found = indexes.find(event.kernel); found != indexes.end()) {
-      events.append(nb::make_tuple(found->second, event.thread, event.start, event.total,
-                                   event.callbacks, event.driver, event.cold != 0));
+      event.kernel = found->second;
+      events.push_back(event);
     }
   }
-  return nb::make_tuple(kernels, events, count);
+  return nb::make_tuple(
+      kernels, nb::bytes(static_cast<const void*>(events.data()), events.size() * sizeof(Event)),
+      count);
 }
 
 }  // namespace kernlaunch

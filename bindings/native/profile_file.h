@@ -44,7 +44,7 @@ class ProfileFile {
   void add_call(const Tally& call, std::uint64_t ticks, std::uint32_t thread);
   void add_fallback(Counters& kernel, Fallback reason);
 
-  // Gives the kernels as dicts, the latest calls as tuples, and the number of all calls.
+  // Gives the kernels as dicts, the latest calls as packed Events, and the number of all calls.
   static nb::tuple read(const std::string& path);
 
  private:

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import tracemalloc
 import weakref
 from pathlib import Path
 
@@ -99,3 +100,14 @@ def test_a_cold_call_keeps_no_tensor_alive(kernel):
             assert reference() is None
     finally:
         gc.enable()
+
+
+def test_ending_a_profile_takes_little_more_memory_than_its_records():
+    launch = kernlaunch.load(TESTS.parent / "examples/saxpy.ptx")["saxpy"][1, 32]
+    with kernlaunch.profile(quiet=True) as profile, dryrun.instant():
+        for _ in range(50_000):
+            launch(0, 1.0, None, None)
+        tracemalloc.start()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 100 * len(profile.report.events)

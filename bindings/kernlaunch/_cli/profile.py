@@ -99,6 +99,7 @@ def main(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
     # A mistyped script must not replace a good profile with an empty one.
     if outputs and not report.kernels and (status or report.incomplete):
         remarks.append("kernlaunch profile: nothing was recorded, so nothing was saved.")
+        status = status or 1
     elif not _save(report, outputs):
         status = status or 1
     with suppress(BrokenPipeError):  # The status stays the program's.

@@ -5,6 +5,7 @@ import os
 import shutil
 import tempfile
 import time
+import weakref
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +13,11 @@ from kernlaunch import _native
 from kernlaunch._profile.report import Report, collect
 
 FOLDER_VARIABLE = "KERNLAUNCH_PROFILE"
+
+
+def _remove(folder: str, owner: int) -> None:
+    if os.getpid() == owner:  # A forked child may leave the `with` block too, or exit.
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 class Recording:
@@ -24,6 +30,7 @@ class Recording:
             self.path = os.path.abspath(tempfile.mkdtemp(prefix="kernlaunch-"))
         except OSError as error:  # The program matters more than its profile.
             self.path, self._failure = "", error.strerror
+        self._remove = weakref.finalize(self, _remove, self.path, self._owner)
         self._start = _native.profile_ticks(), time.perf_counter_ns()
 
     def finish(self, dry_run: bool, outer: str = "") -> Report:
@@ -37,11 +44,10 @@ class Recording:
         try:
             return collect(self.path, self._start[0], rate, dry_run)
         finally:
-            if os.getpid() == self._owner:  # A forked child may leave the `with` block too.
-                if os.path.isdir(outer):
-                    with suppress(OSError):
-                        shutil.move(self.path, outer)
-                shutil.rmtree(self.path, ignore_errors=True)
+            if os.getpid() == self._owner and os.path.isdir(outer):
+                with suppress(OSError):
+                    shutil.move(self.path, outer)
+            self._remove()
 
 
 def add_cause(kernel: str, cause: str) -> None:

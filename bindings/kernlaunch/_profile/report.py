@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import json
 import os
+import struct
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +17,7 @@ from typing import Any, NamedTuple
 from kernlaunch import _native, _outputs
 
 VERSION = 1
+_EVENT = struct.Struct("5Q2I")  # ProfileFile::Event
 
 # Fallbacks for the other reasons are cold, and have causes of their own.
 _FALLBACK_CAUSES = {
@@ -84,16 +88,35 @@ class Event(NamedTuple):
     cold: bool
 
 
+class _PackedEvents(NamedTuple):
+    """One process's calls. As objects they take many times the memory, and few reports use them."""
+
+    process: int
+    names: list[str]
+    data: bytes
+    start_tick: int
+    rate: float
+
+    def unpack(self) -> Iterator[Event]:
+        for start, *durations, kernel, thread, cold in _EVENT.iter_unpack(self.data):
+            times = (ticks * self.rate for ticks in (start - self.start_tick, *durations))
+            yield Event._make((self.names[kernel], self.process, thread, *times, bool(cold)))
+
+
 @dataclass
 class Report:
     #: The costliest first.
     kernels: list[KernelProfile]
-    #: The last 131,072 calls of each process.
-    events: list[Event] = field(repr=False)
+    _packed_events: list[_PackedEvents] = field(repr=False)
     dropped_events: int
     dry_run: bool
     #: Why some launches or causes could not be recorded, if any could not.
     incomplete: str | None = None
+
+    @cached_property
+    def events(self) -> list[Event]:
+        """The last 131,072 calls of each process."""
+        return [event for packed in self._packed_events for event in packed.unpack()]
 
     def compare_with(self, stock: Report) -> None:
         by_name = {kernel.name: kernel for kernel in stock.kernels}
@@ -185,15 +208,14 @@ def collect(folder: str, start_tick: int, rate: float, dry_run: bool) -> Report:
     events, dropped = [], 0
     # The folders inside are those of profiles that ran within this one.
     for path in sorted(Path(folder).rglob("*.kernels")):
+        calls: Any
         kernels, calls, count = _native.read_profile(str(path))
         names = [kernel["name"].decode(errors="backslashreplace") for kernel in kernels]
         for name, kernel in zip(names, kernels, strict=True):
             records.setdefault(name, []).append(kernel)
         process = int(path.name.split("-")[0])
-        for slot, thread, start, total, callbacks, driver, cold in calls:
-            times = (ticks * rate for ticks in (start - start_tick, total, callbacks, driver))
-            events.append(Event._make((names[slot], process, thread, *times, cold)))
-        dropped += count - len(calls)
+        events.append(_PackedEvents(process, names, calls, start_tick, rate))
+        dropped += count - len(calls) // _EVENT.size
 
     merged = {name: _merge(name, parts, rate) for name, parts in records.items()}
     for path in sorted(Path(folder).rglob("*.causes")):
