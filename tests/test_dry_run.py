@@ -63,9 +63,10 @@ def flag_gems(tmp_path):
     [
         ([], {}, True),
         ([], {"PYTHONPATH": "/elsewhere"}, True),
+        (["-I"], {}, True),
         ([], {"LD_PRELOAD": ""}, False),
     ],
-    ids=["inherited", "own path", "real driver"],
+    ids=["inherited", "own path", "isolated", "real driver"],
 )
 def test_a_child_saves_timings_only_if_they_are_real(flag_gems, flags, changes, is_dry):
     child = [sys.executable, *flags, "-c", flag_gems]

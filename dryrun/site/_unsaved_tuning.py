@@ -1,8 +1,7 @@
 """Keeps a dry run's made-up timings out of the caches that real runs read.
 
 The functions that save them are replaced, so it does not matter where a cache is or who chose the
-place. Compiled kernels are still saved, and real tuning results are still read. This uses nothing
-of kernlaunch, which the interpreter may not have.
+place. Compiled kernels are still saved, and real tuning results are still read.
 
 Inductor's FX graph and AOTAutograd caches, and Helion's, are left alone. Their keys hold the
 device's name, "kernlaunch dry run sm_NN", so no real run finds what a dry run put there.
@@ -10,12 +9,13 @@ device's name, "kernlaunch dry run sm_NN", so no real run finds what a dry run p
 
 from __future__ import annotations
 
+import os
 import sys
+from importlib.machinery import SourceFileLoader
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-    from importlib.machinery import ModuleSpec
+    from collections.abc import Callable
     from types import ModuleType
     from typing import Any
 
@@ -101,38 +101,14 @@ def _replace(module: ModuleType) -> None:
     setattr(owner, name, functools.wraps(original)(make_replacement(original)))
 
 
-class _Loader:
-    """Stands in for a module's loader until the module runs."""
-
-    def __init__(self, spec: ModuleSpec) -> None:
-        self._spec = spec
-        self._loader: Any = spec.loader
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._loader, name)
-
-    def exec_module(self, module: ModuleType) -> None:
-        if self._spec.loader is self:
-            self._spec.loader = module.__loader__ = self._loader
-        self._loader.exec_module(module)
-        _replace(module)
-
-
-class _Finder:
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        if name not in _REPLACED:
-            return None
-        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
-            if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
-                spec.loader = _Loader(spec)  # type: ignore[assignment]
-                return spec
-        return None
-
-
 def install() -> None:
-    if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
-        sys.meta_path.insert(0, _Finder())
-    for name in _REPLACED.keys() & sys.modules.keys():  # A .pth file may have imported some.
-        _replace(sys.modules[name])
+    # By its path, since the interpreter may not have kernlaunch, or may be running without it.
+    path = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_import_hook.py")
+    hooks: Any = type(sys)("_import_hook")
+    SourceFileLoader(hooks.__name__, path).exec_module(hooks)
+
+    def watch(name: str) -> None:
+        hooks.ImportHook(name, lambda: _replace(sys.modules[name])).start()
+
+    for name in _REPLACED:
+        watch(name)
