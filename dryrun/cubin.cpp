@@ -80,7 +80,7 @@ Image read_cubin(const char* data, int architecture) {
     named[data + sections[header.e_shstrndx].sh_offset + section.sh_name] = section;
   }
 
-  Image image{hash_of({data, header.e_shoff + sections.size() * sizeof(Elf64_Shdr)}), {}};
+  Image image({data, header.e_shoff + sections.size() * sizeof(Elf64_Shdr)});
   const Elf64_Shdr symbols = named[".symtab"];
   std::map<std::uint32_t, KernelInfo*> by_symbol;
   for (std::uint32_t index = 0; index < symbols.sh_size / sizeof(Elf64_Sym); ++index) {

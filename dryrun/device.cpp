@@ -277,7 +277,10 @@ DRYRUN_API CUresult cuCtxGetLimit(std::size_t* value, CUlimit which) {
 }
 
 DRYRUN_API CUresult cuCtxSetLimit(CUlimit which, std::size_t value) {
-  return call([&] { limit(which) = value; });
+  return call([&] {
+    require(which != CU_LIMIT_PRINTF_FIFO_SIZE || !primary(current_context().device).has_printed);
+    limit(which) = value;
+  });
 }
 
 }  // namespace dryrun

@@ -23,6 +23,7 @@ struct Context {
 
   // Of a primary context, and shared by its green contexts.
   int retained = 0;
+  bool has_printed = false;
   std::set<int> peers;
   std::map<CUlimit, std::size_t> limits{{CU_LIMIT_STACK_SIZE, 1024},
                                         {CU_LIMIT_PRINTF_FIFO_SIZE, 1 << 20}};

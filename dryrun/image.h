@@ -26,12 +26,13 @@ struct KernelInfo {
 
 struct Image {
   std::uint64_t hash;
-  std::map<std::string, KernelInfo> kernels;
-};
+  bool prints;  // whether any of its code calls printf
+  std::map<std::string, KernelInfo> kernels{};
 
-inline std::uint64_t hash_of(std::string_view bytes) {
-  return std::hash<std::string_view>()(bytes);
-}
+  explicit Image(std::string_view bytes)
+      : hash(std::hash<std::string_view>()(bytes)),
+        prints(bytes.find("vprintf") != std::string_view::npos) {}
+};
 
 // All throw Failure for an image that is broken, or that this architecture cannot run.
 Image read_cubin(const char* data, int architecture);

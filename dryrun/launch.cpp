@@ -146,6 +146,7 @@ void launch_kernel(const CUlaunchConfig* config, CUfunction handle, void** param
   spend_launch();
   Graph* graph = enqueue(config->hStream, 8 + static_cast<double>(seed % 61) / 16);
   if (graph) graph->add(CU_GRAPH_NODE_TYPE_KERNEL).kernel = kernel;
+  primary(function.device).has_printed |= function.prints;
   count_launch();
   Record()
       .text("event", "launch")

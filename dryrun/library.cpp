@@ -3,6 +3,7 @@
 
 #include "dryrun/device.h"
 #include "dryrun/module.h"
+#include "dryrun/stream.h"
 
 namespace dryrun {
 namespace {
@@ -53,6 +54,7 @@ DRYRUN_API CUresult cuLibraryUnload(CUlibrary handle) {
   return call([&] {
     require_started();
     const Library& library = Libraries::get(handle, CUDA_ERROR_INVALID_VALUE);
+    forbid_unloading_during_capture();
     record("unload", library.modules[0]);
     for (const Module& module : library.modules) unload(module);
     for (const auto& [name, kernel] : library.kernels) Kernels::remove(kernel);

@@ -7,6 +7,7 @@
 
 #include "dryrun/device.h"
 #include "dryrun/limit.h"
+#include "dryrun/stream.h"
 
 namespace dryrun {
 namespace {
@@ -69,7 +70,8 @@ Image read_image(const void* image) {
 Module load_on(int device, const Image& image) {
   Module module;
   for (const auto& [name, info] : image.kernels) {
-    module[name] = Functions::add({name, info, image.hash, device, default_limit(info)});
+    module[name] =
+        Functions::add({name, info, image.hash, image.prints, device, default_limit(info)});
   }
   return module;
 }
@@ -103,6 +105,8 @@ DRYRUN_API CUresult cuModuleUnload(CUmodule module) {
   return call([&] {
     require_started();
     require(current_device() >= 0, CUDA_ERROR_INVALID_CONTEXT);
+    Modules::get(module);
+    forbid_unloading_during_capture();
     record("unload", Modules::get(module));
     unload(Modules::get(module));
     Modules::remove(module);

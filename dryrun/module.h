@@ -12,6 +12,7 @@ struct Function {
   std::string name;
   KernelInfo info;
   std::uint64_t image_hash;
+  bool prints;
   int device;
   int max_dynamic_shared;
   int cache_config = CU_FUNC_CACHE_PREFER_NONE;

@@ -101,7 +101,7 @@ std::optional<KernelInfo> read_entry(Words& words) {
 Image read_ptx(std::string_view text, int architecture) {
   Words words(text);
   require(words.next() == ".version", CUDA_ERROR_INVALID_IMAGE);
-  Image image{hash_of(text), {}};
+  Image image(text);
   for (auto word = words.next(); !word.empty(); word = words.next()) {
     if (word == ".target") {
       const std::string_view target = words.expect();

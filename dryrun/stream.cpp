@@ -1,6 +1,7 @@
 #include "dryrun/stream.h"
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <thread>
 
@@ -10,6 +11,9 @@
 
 namespace dryrun {
 namespace {
+
+// For each stream of a capture, how many of its pieces of work something comes after.
+using Progress = std::map<CUstream, int>;
 
 struct Capture {
   CUstream origin;
@@ -26,6 +30,7 @@ struct Stream {
   int priority;
   bool made_by_green_api = false;
   std::shared_ptr<Capture> capture{};
+  Progress progress{};
 };
 
 struct Event {
@@ -34,6 +39,7 @@ struct Event {
   std::optional<double> time{};
   CUstream stream = nullptr;
   std::weak_ptr<Capture> capture{};
+  Progress progress{};
 };
 
 struct Timeline {
@@ -82,10 +88,20 @@ Capture* capture_blocking_legacy(CUstream stream) {
 }
 
 CUgraph end(const std::shared_ptr<Capture>& capture) {
-  for (CUstream member : capture->streams) Streams::get(member).capture.reset();
+  for (CUstream member : capture->streams) {
+    Streams::get(member).capture.reset();
+    Streams::get(member).progress.clear();
+  }
   std::erase(timeline().captures, capture);
   any_capture = !timeline().captures.empty();
   return capture->graph;
+}
+
+bool is_joined(const Capture& capture) {
+  Progress& awaited = Streams::get(capture.origin).progress;
+  return std::ranges::all_of(capture.streams, [&](CUstream member) {
+    return awaited[member] == Streams::get(member).progress[member];
+  });
 }
 
 std::shared_ptr<Capture> capture_on(int device) {
@@ -116,6 +132,7 @@ Graph* enqueue(CUstream stream, double milliseconds) {
   require(!capture->invalidated, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
   Graph& graph = Graphs::get(capture->graph);
   graph.milliseconds += milliseconds;
+  if (milliseconds > 0) ++Streams::get(stream).progress[stream];
   return &graph;
 }
 
@@ -145,6 +162,15 @@ void forbid_during_capture() {
       invalidate(*capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
     }
   }
+}
+
+void forbid_unloading_during_capture() {
+  for (const auto& capture : timeline().captures) {
+    if (capture->thread == std::this_thread::get_id()) {
+      invalidate(*capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    }
+  }
+  forbid_during_capture();
 }
 
 DRYRUN_API CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned flags, int priority) {
@@ -234,6 +260,7 @@ DRYRUN_API CUresult cuEventRecord(CUevent handle, CUstream stream) {
     event.time = timeline().clock;
     event.stream = stream;
     event.capture = capture_of(stream);
+    if (capture_of(stream)) event.progress = Streams::get(stream).progress;
   });
 }
 
@@ -270,11 +297,15 @@ DRYRUN_API CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned f
     if (ours && !theirs && !external && Events::get(event).time) {
       invalidate(*ours, CUDA_ERROR_STREAM_CAPTURE_ISOLATION);
     }
-    if (!theirs || theirs == ours) return;
-    if (ours) invalidate(*ours, CUDA_ERROR_STREAM_CAPTURE_MERGE);
+    if (!theirs) return;
+    if (ours && ours != theirs) invalidate(*ours, CUDA_ERROR_STREAM_CAPTURE_MERGE);
     if (is_default(stream)) invalidate(*theirs, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
-    Streams::get(stream).capture = theirs;
-    theirs->streams.push_back(stream);
+    Stream& waiting = Streams::get(stream);
+    waiting.capture = theirs;
+    if (!ours) theirs->streams.push_back(stream);
+    for (const auto& [member, count] : Events::get(event).progress) {
+      waiting.progress[member] = std::max(waiting.progress[member], count);
+    }
   });
 }
 
@@ -300,9 +331,11 @@ DRYRUN_API CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
       invalidate(*capture, CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD);
     }
     require(graph != nullptr);
+    const bool joined = is_joined(*capture);
     *graph = end(capture);
-    if (capture->invalidated) destroy_graph(std::exchange(*graph, nullptr));
+    if (capture->invalidated || !joined) destroy_graph(std::exchange(*graph, nullptr));
     require(!capture->invalidated, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+    require(joined, CUDA_ERROR_STREAM_CAPTURE_UNJOINED);
   });
 }
 

@@ -20,6 +20,10 @@ void invalidate_captures_in(const Context& context);
 // For calls that the driver bars while a capture is under way.
 void forbid_during_capture();
 
+// cuda.h is silent here, and Triton says that unloading ruins a capture. To be safe, no mode
+// excuses it on the capturing thread.
+void forbid_unloading_during_capture();
+
 // The form from CUDA 11.3, which the header no longer declares.
 DRYRUN_API CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus* status,
                                               cuuint64_t* id, CUgraph* graph,
