@@ -1,11 +1,16 @@
 """What a fingerprint notices and what it passes over, and the command that shows it."""
 
 import ast
+import json
 import re
+import shutil
+import zipfile
 
 import pytest
 
-from kernlaunch._fingerprints import Build, maintenance, split
+import triton_copies
+from harness import command
+from kernlaunch._fingerprints import Build, Record, maintenance, split
 from kernlaunch._triton import pieces, proof
 from kernlaunch._triton.release import RELEASES
 from triton_copies import INSTALLED, replacing, starting_with
@@ -170,3 +175,54 @@ def test_a_layer_takes_its_flags_from_its_own_release():
     # Within the launcher, two releases' halves were never tried together.
     build = Mixed(lambda piece: "3.8.0" if piece.endswith(".c") else "3.9.0")
     assert proof.compare(build, pieces.LAUNCHER) == ("3.9.0", ["backends/nvidia/driver.c"])
+
+
+@pytest.fixture(scope="module")
+def fork(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fork")
+    clamp = replacing("grid_0 = grid[0]", "grid_0 = min(grid[0], 4)")
+    version = replacing("__version__ = '", "__version__ = '1")
+    triton_copies.make(folder, ("runtime/jit.py", clamp), ("__init__.py", version))
+    return folder
+
+
+def test_command_passes_the_installed_triton():
+    result = command("fingerprints")
+    assert result.returncode == 0
+    assert result.stdout.count(" as in 3.") == len(pieces.LAYERS)
+
+
+def test_command_names_what_changed_and_shows_a_diff_from_a_wheel(fork, tmp_path):
+    with zipfile.ZipFile(tmp_path / "triton.whl", "w") as wheel:
+        for file in filter(read_installed, FILES):
+            wheel.writestr(f"triton/{file}", read_installed(file))
+    result = command("fingerprints", fork, "--against", tmp_path / "triton.whl")
+    assert result.returncode == 1
+    assert re.findall(r"changed +(.*)", result.stdout) == ["JITFunction.run in runtime/jit.py"]
+    assert re.search(r"kernel\[grid\] .* but needs JIT dispatch", result.stdout)
+    changed = [line.split() for line in re.findall(r"^[-+] .*", result.stdout, re.M)]
+    assert list(map(" ".join, changed)) == ["- grid_0 = grid[0]", "+ grid_0 = min(grid[0], 4)"]
+
+
+def test_command_adds_a_release_to_the_record_and_keeps_the_rest(fork, tmp_path):
+    path = shutil.copy(proof.RECORD_PATH, tmp_path)
+    assert command("fingerprints", "--write", path, INSTALLED, fork).returncode == 0
+    before, after = proof.record().releases, Record(path).releases
+    (new,) = after.keys() - before.keys()
+    assert {version: after[version] for version in before} == before
+    changed = after[new]["pieces"].items() - before[new[1:]]["pieces"].items()
+    assert [piece for piece, _ in changed] == ["runtime/jit.py:JITFunction.run"]
+
+
+def test_command_refuses_bad_input_and_loses_no_file(tmp_path):
+    result = command("fingerprints", tmp_path)
+    assert result.returncode == 2
+    assert "neither a wheel of triton nor a folder" in result.stderr
+
+    (tmp_path / "__init__.py").write_text("def cdiv(:")
+    assert "cannot read cdiv in __init__.py" in command("fingerprints", tmp_path).stderr
+
+    (tmp_path / "data.json").write_text(json.dumps({"mine": 1}))
+    result = command("fingerprints", "--write", tmp_path / "data.json")
+    assert result.returncode != 0
+    assert json.loads((tmp_path / "data.json").read_text()) == {"mine": 1}

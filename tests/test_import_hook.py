@@ -39,7 +39,7 @@ class ReadOnly:
 
 class AskingAll:
     def find_spec(self, name, path=None, target=None):
-        others = [f for f in sys.meta_path if f is not self]
+        others = [f for f in sys.meta_path if f is not self and name == "triton"]
         return next(filter(None, (f.find_spec(name, path, target) for f in others)), None)
 
 def import_lazily():

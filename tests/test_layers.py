@@ -25,6 +25,10 @@ CLAMP = "runtime/jit.py", replacing("grid_0 = grid[0]", "grid_0 = min(grid[0], 4
 OTHER_C = "backends/nvidia/driver.c", replacing("49152", "49153")
 
 
+def vendors_version(text):
+    return re.sub(r"__version__ = .*", "__version__ = '4.0.0a0+gitf797708c.nv26.7'", text)
+
+
 def script(body):
     prelude = "import kernlaunch, sys\nfrom harness import report\n"
     return "-c", prelude + textwrap.dedent(body)
@@ -96,13 +100,10 @@ def test_each_smaller_layer_steps_back_to_its_changed_code(tmp_path):
 
 
 def test_a_vendors_build_of_the_same_code_is_served_in_strict_mode(tmp_path):
-    def version(text):
-        return re.sub(r"__version__ = .*", "__version__ = '4.0.0a0+gitf797708c.nv26.7'", text)
-
     def pad(text):  # Changes the bytecode too, as a statement on a line of its own leaves a NOP.
         return starting_with("JITFunction.run", "'One docstring.'\n'And another.'")(text)
 
-    env = triton_copies.make(tmp_path, ("__init__.py", version), ("runtime/jit.py", pad))
+    env = triton_copies.make(tmp_path, ("__init__.py", vendors_version), ("runtime/jit.py", pad))
     result = run(PROGRAM, env={**env, "KERNLAUNCH_STRICT": "1"})
     assert result.callers == {"kernlaunch"}
     assert set(result.value) == EVERY_LAYER
@@ -187,6 +188,22 @@ def test_functions_that_were_changed_in_memory_are_still_called():
     assert result.value == [2 * len(result.launches), True]
 
 
+def test_a_launcher_function_that_is_patched_after_install_is_called():
+    code = """
+    from scenarios.descriptors import copy_tile, describe, zeros
+    nvidia = sys.modules["triton.backends.nvidia.driver"]
+    seen, original = [], nvidia.make_tensordesc_arg
+    nvidia.make_tensordesc_arg = lambda *args: seen.append(1) or original(*args)
+    for _ in range(3):
+        copy_tile[(1,)](*[describe(zeros(32, 64), [32, 64])] * 2, 32)
+    report(len(seen))
+    """
+    result = run(*script(code))
+    assert result.value == 6
+    (line,) = said(result)
+    assert "patched make_tensordesc_arg" in line
+
+
 def test_a_layer_can_step_back_while_kernels_are_warm():
     code = """
     import pytest, triton
@@ -235,15 +252,16 @@ def test_import_triton_survives_a_broken_install_unless_strict(strict):
     assert len(said(result)) == (not strict)
 
 
-def test_a_released_triton_is_proved_without_parsing_or_writing():
+def test_released_code_is_proved_without_parsing_or_writing(tmp_path):
     code = """
     import triton
     from kernlaunch._triton import pieces, proof
     events = []
     def note(event, args):
         if event in ("compile", "import") or (event == "open" and "r" not in args[1]):
-            events.append(event)
+            events.append(str(args[0])[:80])
     sys.addaudithook(note)
     report([[proof.objection(layer) for layer in pieces.LAYERS], list(events)])
     """
-    assert run(*script(code), on=False).value == [[None] * len(EVERY_LAYER), []]
+    env = triton_copies.make(tmp_path, ("__init__.py", vendors_version))
+    assert run(*script(code), on=False, env=env).value == [[None] * len(EVERY_LAYER), []]

@@ -44,17 +44,17 @@ def test_switched_on_imports_neither_triton_nor_the_extension():
     assert run("-c", code).process.stdout == "set()\n"
 
 
-def test_importing_triton_and_asking_for_a_gpu_does_not_start_cuda():
+def test_importing_triton_and_asking_for_a_gpu_starts_neither_cuda_nor_torch():
     result = run(
         *script("""
         import triton
         from kernlaunch import _triton, dryrun
         if _triton.stock.RELEASE.torch_free:
             assert triton.backends.backends["nvidia"].driver.is_active()
-        report([kernlaunch.is_active(), dryrun.cuda_started()])
+        report([kernlaunch.is_active(), dryrun.cuda_started(), "torch" in sys.modules])
         """)
     )
-    assert result.value == [True, False]
+    assert result.value == [True, False, False]
 
 
 @pytest.mark.parametrize("first", ["", "import triton"], ids=["before import", "after import"])

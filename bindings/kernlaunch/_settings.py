@@ -25,6 +25,10 @@ def flag(name: str) -> bool:
     return value.lower() in _ON
 
 
+def is_switched_on() -> bool:
+    return os.environ.get("KERNLAUNCH", "").lower() in _ON
+
+
 def is_profiling() -> bool:
     return bool(os.environ.get(_variable("profile")))
 

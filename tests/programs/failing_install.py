@@ -9,7 +9,6 @@ import sys
 
 import pytest
 import triton
-import triton.tools.tensor_descriptor  # install() imports it, which is no patch.
 from every_layer import launch
 
 import kernlaunch
@@ -26,7 +25,8 @@ CLASSES = {value for module in MODULES for value in vars(module).values() if typ
 
 def attributes():
     owners = [*MODULES, *CLASSES, *filter(None, [triton.runtime.driver._active])]
-    return [dict(vars(owner)) for owner in owners]
+    # Importing a submodule binds it in its package, which is no patch.
+    return [{k: v for k, v in vars(owner).items() if type(v) is not type(sys)} for owner in owners]
 
 
 def install_failing_at(step, error):
@@ -59,7 +59,8 @@ for step in itertools.count():
     if not install_failing_at(step, MemoryError(f"step {step}")):
         break
     assert not kernlaunch.is_active()
-    assert attributes() == before, step
+    for old, new in zip(before, attributes(), strict=True):
+        assert new == old, (step, [key for key in old | new if old.get(key) is not new.get(key)])
 
 kernlaunch.uninstall()
 with pytest.raises(KeyboardInterrupt):

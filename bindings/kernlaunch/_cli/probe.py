@@ -8,7 +8,6 @@ import triton.language as tl
 
 import kernlaunch
 from kernlaunch import _native, dryrun
-from kernlaunch._triton import dispatch
 
 _VALUE = 42
 
@@ -28,9 +27,10 @@ def _buffer() -> Any:
 
 def launch() -> str:
     out = _buffer()
+    triton.knobs.compilation.always_compile = True  # An earlier run's kernel would prove less.
     for _ in range(3):
         _kernel[(1,)](out, _VALUE)
-    if "_kernlaunch_probe" not in kernlaunch.stats():
+    if kernlaunch.is_active() and "_kernlaunch_probe" not in kernlaunch.stats():
         raise RuntimeError("a test kernel was launched, but not by kernlaunch")
     if out is None or dryrun.is_loaded():
         return "compiled and launched a test kernel"
@@ -40,11 +40,15 @@ def launch() -> str:
 
 
 def routes() -> str:
-    stats = kernlaunch.stats()["_kernlaunch_probe"]
+    if not (stats := kernlaunch.stats().get("_kernlaunch_probe")):
+        return "none"
+    from kernlaunch._triton import dispatch
+
+    out = _buffer()
     active = {
         "launcher": stats["launches"] > 0,
         "dispatch": stats["fast_path"] > 0,
-        "torch tensors": _native.reads_natively(_buffer()),
+        **({} if out is None else {"torch tensors": _native.reads_natively(out)}),
         "device and stream": dispatch.describe_driver(triton.runtime.driver.active) != "python",
         **dict.fromkeys(dispatch.left_alone, False),
     }

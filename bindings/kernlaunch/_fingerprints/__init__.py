@@ -31,6 +31,14 @@ def digest(data: bytes | str) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
 
+def _file_digest(file: str, data: bytes) -> str:
+    """Vendors' builds differ from a release in their version, and often in nothing else."""
+    if file == "__init__.py":
+        lines = data.splitlines(keepends=True)
+        data = b"".join(line for line in lines if not line.startswith(b"__version__ = "))
+    return digest(data)
+
+
 def split(piece: str) -> tuple[str, str]:
     """Return the piece's file, and its name there, which is empty for a whole file."""
     file, _, name = piece.partition(":")
@@ -124,7 +132,7 @@ class Build:
     def file_digest(self, file: str) -> str | None:
         if file not in self._files:
             data = self._read(file)
-            self._files[file] = data, None if data is None else digest(data)
+            self._files[file] = data, None if data is None else _file_digest(file, data)
         return self._files[file][1]
 
     def parsed(self, file: str) -> CFile | PythonFile:

@@ -15,7 +15,6 @@ from kernlaunch import _native
 from kernlaunch._profile import recording
 from kernlaunch._triton.names import kernel_name
 from kernlaunch._triton.replacements import Replacements
-from kernlaunch._triton.stock_timers import time_stock as time_stock
 
 _MOST_CAUSES = 200  # for each kernel
 _UNKNOWN = object()

@@ -5,7 +5,7 @@ from functools import wraps
 from typing import Any
 
 from kernlaunch import ImageError, _native
-from kernlaunch._triton import stock
+from kernlaunch._triton import patch, stock
 from kernlaunch._triton.launcher import CudaLauncher
 from kernlaunch._triton.replacements import Replacements
 from kernlaunch._triton.spec import Spec
@@ -63,6 +63,7 @@ def _checked(load: Callable[[Any], None]) -> Callable[[Any], None]:
             return
         # Threads that met a new kernel together would each load it, and all but one would leak.
         with lock_for(self):
+            patch.recheck_launcher()
             if self.module is None and stock.drivers.active.launcher_cls is CudaLauncher:
                 _require_matching_sizes(self)
             load(self)

@@ -1,6 +1,7 @@
 """Deciding which layers can serve the Triton that is loaded, and switching it over."""
 
 import sys
+from collections.abc import Callable
 
 from kernlaunch import FallbackError, _settings
 from kernlaunch._triton import layers, pieces, proof
@@ -10,6 +11,7 @@ _ESSENTIAL = (pieces.LAUNCHER, pieces.DISPATCH)
 
 _observers = Replacements()
 _proved: set[pieces.Layer] = set()  # since the last revert()
+_find_patched: Callable[[], str | None] | None = None
 
 #: Why kernlaunch is off altogether, if it is.
 why_off: str | None = None
@@ -48,6 +50,7 @@ def _prove(wanted: tuple[pieces.Layer, ...]) -> None:
 
 
 def _switch_over(dispatching: bool, strict: bool, verifying: bool) -> None:
+    global _find_patched
     if reason := _obstacle():
         step_aside(reason)
         return
@@ -63,17 +66,20 @@ def _switch_over(dispatching: bool, strict: bool, verifying: bool) -> None:
     layers.report(wanted)
 
     if _settings.is_profiling():
-        from kernlaunch._triton import causes
+        from kernlaunch._triton import causes, stock_timers
 
         if not proof.objection(pieces.DISPATCH):  # It reads the caches that dispatch keeps.
             causes.observe(_observers)
         if _settings.flag("profile_stock"):
-            causes.time_stock(_observers)
+            stock_timers.time_stock(_observers)
             return
     from kernlaunch import _native
     from kernlaunch._triton import backend, dispatch
 
+    was_applied = is_applied()
     backend.take_over(step_aside)
+    if not was_applied:
+        _find_patched = proof.watch(pieces.LAUNCHER)
     if dispatching:
         dispatch.take_over()
     _native.set_mode(dispatching, strict, verifying)
@@ -91,6 +97,12 @@ def apply() -> None:
             revert()
             raise
         step_aside(f"installing failed with {type(error).__name__}: {error}")
+
+
+def recheck_launcher() -> None:
+    """Call this before a kernel is loaded. Under KERNLAUNCH=1, programs patch Triton after us."""
+    if is_applied() and _find_patched and (reason := _find_patched()):
+        layers.step_back(pieces.LAUNCHER, reason)
 
 
 def revert() -> None:

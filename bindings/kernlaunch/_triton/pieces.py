@@ -46,6 +46,7 @@ class Layer:
         return self.name
 
 
+_COPYING = ("getstate", "setstate", "copy", "deepcopy", "reduce", "reduce_ex")
 _RULES = (
     "supports_native_tensor_specialization",
     "get_int_specialization",
@@ -85,7 +86,8 @@ LOADING = Layer(
     "kernel loading",
     apart=[
         *_in(_COMPILER, "CompiledKernel._init_handles", "CompiledKernel.__del__"),
-        *_in(_COMPILER, "CompiledKernel.__getstate__", "CompiledKernel.__copy__"),
+        # No release has these, and we add our own way of copying.
+        *_in(_COMPILER, *(f"CompiledKernel.__{method}__" for method in _COPYING)),
     ],
 )
 DISPATCH = Layer(

@@ -13,7 +13,8 @@ from kernlaunch._triton.release import RELEASES, Release
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from types import ModuleType
+    from collections.abc import Callable
+    from types import CodeType, ModuleType
 
 RECORD_PATH = os.path.join(os.path.dirname(__file__), "fingerprints.json")
 
@@ -21,6 +22,17 @@ RECORD_PATH = os.path.join(os.path.dirname(__file__), "fingerprints.json")
 @cache
 def record() -> Record:
     return Record(RECORD_PATH)
+
+
+def _distance(build: Build, release: str, among: list[str]) -> int:
+    return sum(record().fingerprint(release, piece) != build.fingerprint(piece) for piece in among)
+
+
+@cache
+def _ranked(build: Build) -> list[str]:
+    """Several releases may share a layer's code. We name the one that the rest is most like."""
+    newest_first = list(RELEASES)[::-1]
+    return sorted(newest_first, key=lambda release: _distance(build, release, pieces.PIECES))
 
 
 def compare(build: Build, layer: Layer) -> tuple[str, list[str]]:
@@ -31,13 +43,9 @@ def compare(build: Build, layer: Layer) -> tuple[str, list[str]]:
         # A release that lacks one of these has no code that could call it.
         return [p for p in layer.together if known(release, p) not in (None, build.fingerprint(p))]
 
-    def distance(release: str) -> tuple[int, int]:
-        everything = layer.together + layer.apart
-        return len(differing(release)), sum(
-            known(release, p) != build.fingerprint(p) for p in everything
-        )
-
-    nearest = min(reversed(RELEASES), key=distance)
+    nearest = min(
+        _ranked(build), key=lambda r: (len(differing(r)), _distance(build, r, layer.apart))
+    )
     unknown = [
         piece
         for piece in layer.apart
@@ -93,19 +101,36 @@ def flags() -> Release:
     )
 
 
-def _differs_in_memory(piece: str) -> bool:
+def _in_memory(piece: str) -> tuple[object, dict[str, CodeType]]:
+    """Return the piece's object, if it has one, and the code of Triton's own functions in it."""
     file, name = split(piece)
     if not name or (module := _module_of(file)) is None:
-        return False
+        return None, {}
     value: object = module
     for part in name.split("."):
         value = getattr(value, "__dict__", {}).get(part)
-    functions = functions_in(value, name, vars(module))
-    if not functions and piece in pieces.REPLACEABLE:
+    return value, functions_in(value, name, vars(module))
+
+
+def _differs_in_memory(piece: str) -> bool:
+    value, functions = _in_memory(piece)
+    if not functions and (piece in pieces.REPLACEABLE or piece.endswith(".c")):
         return False
     if imported().fingerprint(piece) is None:
         return value is not None
     return not imported().compiles_to(piece, functions)
+
+
+def watch(layer: Layer) -> Callable[[], str | None]:
+    """Return a function that gives an objection once one of this layer's functions is patched."""
+    now = {p: _in_memory(p)[1] for p in layer.together + layer.apart if p not in pieces.REPLACEABLE}
+    watched = {piece: functions for piece, functions in now.items() if functions}
+
+    def find_patched() -> str | None:
+        patched = [piece for piece, code in watched.items() if _in_memory(piece)[1] != code]
+        return f"the program has patched {_listed(patched)}" if patched else None
+
+    return find_patched
 
 
 def _listed(found: list[str]) -> str:
