@@ -114,3 +114,13 @@ def test_torchs_stream_is_found_without_its_private_flag():
     result = run(*script(program), on=False)
     [launch] = result.launches
     assert result.value == ["cannot tell whether this torch is using CUDA", launch["stream"]]
+
+
+def test_chosen_device_is_kept():
+    # torch only notes a return to device 0 while that has no context, so this needs a new process.
+    program = """
+        torch.empty(4, device="cuda:1")
+        kernlaunch.set_device(1)
+        report([kernlaunch.Buffer(4).device, torch.cuda.current_device()])
+    """
+    assert run(*script(program), on=False, devices=2).value == [1, 1]

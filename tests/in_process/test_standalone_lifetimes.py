@@ -80,15 +80,6 @@ def test_export_waits_for_a_replay(driver, module):
     assert "synchronize" in kinds(driver)
 
 
-def test_chosen_device_is_kept():
-    def choose():
-        torch.empty(4, device="cuda:1")
-        kernlaunch.set_device(1)
-        return Buffer(4).device, torch.cuda.current_device()
-
-    assert on_a_thread(choose) == (1, 1)
-
-
 # Other libraries' arrays.
 
 
