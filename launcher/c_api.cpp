@@ -172,16 +172,15 @@ kernlaunch_status kernlaunch_load(const void* image, size_t size, kernlaunch_mod
   return create(result, [&] {
     require(image, "image");
     ensure_context(0);
-    release_if_due();
+    // A C program's streams are its own, and one may be captured without our knowing. So nothing is
+    // unloaded unasked until much is waiting.
+    if (many_are_dropped()) release_if_due();
     return new kernlaunch_module{
         std::make_shared<Library>(std::string_view(static_cast<const char*>(image), size))};
   });
 }
 
-void kernlaunch_module_free(kernlaunch_module* module) {
-  delete module;
-  release_idle();
-}
+void kernlaunch_module_free(kernlaunch_module* module) { delete module; }
 
 kernlaunch_status kernlaunch_plan_create(const kernlaunch_module* module, const char* name,
                                          const kernlaunch_options* options,
@@ -194,10 +193,7 @@ kernlaunch_status kernlaunch_plan_create(const kernlaunch_module* module, const 
   });
 }
 
-void kernlaunch_plan_free(kernlaunch_plan* plan) {
-  delete plan;
-  release_idle();
-}
+void kernlaunch_plan_free(kernlaunch_plan* plan) { delete plan; }
 
 const kernlaunch_signature* kernlaunch_plan_signature(const kernlaunch_plan* plan) {
   return plan ? &plan->exported.view() : nullptr;

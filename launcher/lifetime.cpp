@@ -18,6 +18,7 @@ struct Dropped {
   std::mutex mutex;
   Releases idle;
   Releases queued;
+  std::size_t idle_bytes = 0;
   std::size_t queued_bytes = 0;
 };
 
@@ -52,7 +53,7 @@ Resource::~Resource() {
   Dropped& all = dropped();
   const std::lock_guard lock(all.mutex);
   (was_queued() ? all.queued : all.idle).push_back(std::move(release_));
-  if (was_queued()) all.queued_bytes += bytes_;
+  (was_queued() ? all.queued_bytes : all.idle_bytes) += bytes_;
 }
 
 void Resource::keep_in_graph(const Capture& capture) {
@@ -70,6 +71,7 @@ void release_idle() noexcept {
   if (!has_idle() || may_be_capturing()) return;
   std::unique_lock lock(dropped().mutex);
   const Releases idle = std::exchange(dropped().idle, {});
+  dropped().idle_bytes = 0;
   lock.unlock();
   release_all(idle);
 }
@@ -108,6 +110,13 @@ void synchronize() {
   }
   release_all(queued);
   release_idle();
+}
+
+bool many_are_dropped() {
+  Dropped& all = dropped();
+  const std::lock_guard lock(all.mutex);
+  return all.idle.size() + all.queued.size() >= kDueCount ||
+         all.idle_bytes + all.queued_bytes >= kDueBytes;
 }
 
 void release_if_due() {

@@ -53,6 +53,9 @@ void wait_for_context();
 // The same, and then releases every dropped resource, unless a capture may be under way elsewhere.
 void synchronize();
 
+// Whether 64 resources or 64 MB have been dropped and not released.
+bool many_are_dropped();
+
 // As release_idle(), but synchronizes once 64 resources or 64 MB are waiting for that.
 void release_if_due();
 

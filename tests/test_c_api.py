@@ -56,3 +56,28 @@ def test_grid_with_sizes_left_out_is_refused_and_the_library_works_at_exit(tmp_p
     assert in_main == at_exit
     assert at_exit.startswith("1 1 0 0 0 k: the grid is (8, 4, 0): give all three sizes")
     assert [launch["grid"] for launch in result.launches] == [[8, 1, 1]] * 2
+
+
+IN_A_CAPTURE = """
+import ctypes, pathlib, kernlaunch
+api = ctypes.CDLL(pathlib.Path(kernlaunch.__file__).with_name("lib") / "libkernlaunch.so")
+cuda, ptx = ctypes.CDLL("libcuda.so.1"), b".version 8.0 .target sm_80 .entry k() { ret; }"
+stream, graph, module = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_void_p()
+
+def load_and_free():
+    assert api.kernlaunch_load(ptx, ctypes.c_size_t(len(ptx)), ctypes.byref(module)) == 0
+    api.kernlaunch_module_free(module)
+
+load_and_free()
+assert cuda.cuStreamCreate(ctypes.byref(stream), 1) == 0
+assert cuda.cuStreamBeginCapture_v2(stream, 0) == 0
+load_and_free()
+assert cuda.cuStreamEndCapture(stream, ctypes.byref(graph)) == 0
+for _ in range(98):
+    load_and_free()
+"""
+
+
+def test_freeing_is_safe_in_a_capture_and_modules_do_not_pile_up():
+    events = [event["event"] for event in run("-c", IN_A_CAPTURE, on=False).events]
+    assert events == ["load"] * 64 + ["unload"] * 64 + ["load"] * 36

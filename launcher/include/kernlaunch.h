@@ -71,8 +71,8 @@ typedef struct kernlaunch_plan kernlaunch_plan;
  * A thread with no current context is given device 0's primary context. */
 kernlaunch_status kernlaunch_load(const void* image, size_t size, kernlaunch_module** result);
 
-/* The code stays loaded for as long as a plan, a queued launch or a CUDA graph needs it, and during
- * a capture that has been launched into. */
+/* Makes no driver call, and so is safe during a capture. Once no plan or CUDA graph needs the code,
+ * it is unloaded by kernlaunch_synchronize(), or by a load when 64 modules or 64 MB are waiting. */
 void kernlaunch_module_free(kernlaunch_module* module);
 
 typedef struct kernlaunch_dim3 {

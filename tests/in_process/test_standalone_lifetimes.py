@@ -322,6 +322,20 @@ def test_scratch_costs_nothing_after_the_first_launch(driver, with_scratch):
     assert len({event["params"][2] for event in events}) == 1
 
 
+def test_programmatic_launches_take_scratch_in_turn(driver):
+    triton.set_allocator(allocate)
+    x = zeros(64, 32)
+    compiled = copy_by_device_descriptor[(4,)](x, x, 16)
+    metadata = {**compiled.metadata._asdict(), "launch_pdl": True}
+    launch = kernlaunch.load_triton(compiled.kernel, metadata)[4]
+    driver.all()
+    for _ in range(8):
+        launch(x, x)
+    addresses = [each["params"][2] for each in driver.launches()]
+    assert len(set(addresses)) == 4
+    assert addresses[:4] == addresses[4:]
+
+
 def test_launches_that_may_overlap_share_no_scratch(driver, with_scratch):
     stream = Stream()
     with torch.cuda.device(1):

@@ -67,7 +67,7 @@ def test_half_is_taken_for_u16_as_numba_declares_it(pack):
 
 
 def test_int_is_refused_where_a_numba_kernel_may_mean_a_half():
-    name = "_ZN8__main__1kE5ArrayDh"
+    name = "_ZN8__main__1kB2v1B12cw51cXTLS_3dE5ArrayIfLi1E1C7mutable7alignedEDh"
     params = ".param .u64 data, .param .u64 size, .param .u16 a"
     kernel = kernlaunch.load(f"{HEADER}.entry {name}({params}) {{ ret; }}")[name]
     with pytest.raises(TypeError, match=r"argument 2 .*could mean several things"):

@@ -83,7 +83,8 @@ struct Launch {
     const std::size_t first = handle.layout.signature().params.size() - hidden;
     for (std::size_t i = 0; i < hidden; ++i) {
       if (scratch_bytes[i]) {
-        blocks[i] = handle.scratch[i].take(scratch_bytes[i], queue.stream, capture);
+        blocks[i] = handle.scratch[i].take(scratch_bytes[i], queue.stream, capture,
+                                           plan.options().programmatic);
       }
       frame[handle.layout.word_of(first + i)] = blocks[i] ? blocks[i]->address() : 0;
     }

@@ -16,22 +16,24 @@ std::shared_ptr<const DeviceMemory> allocate(std::size_t size, const Capture& ca
 }  // namespace
 
 std::shared_ptr<const DeviceMemory> ScratchPool::take(std::size_t size, CUstream stream,
-                                                      const Capture& capture) {
+                                                      const Capture& capture, bool overlaps) {
   // A graph may be replayed on any stream, beside any other launch.
   if (capture.graph) return allocate(size, capture);
 
   const Key key(is_special(stream) ? current_context() : nullptr, stream,
                 stream == CU_STREAM_PER_THREAD ? std::this_thread::get_id() : std::thread::id());
   std::unique_lock lock(mutex_);
-  if (const auto known = blocks_.find(key); known != blocks_.end()) {
-    if (known->second->size() >= size) return known->second;
-    size = std::max(size, 2 * known->second->size());
+  if (blocks_.size() >= kMostStreams && !blocks_.contains(key)) blocks_.clear();
+  Blocks& own = blocks_[key];
+  const std::size_t turn = own.turn = (own.turn + overlaps) % own.ring.size();
+  if (const auto& known = own.ring[turn]) {
+    if (known->size() >= size) return known;
+    size = std::max(size, 2 * known->size());
   }
   lock.unlock();
   auto block = allocate(size, capture);
   lock.lock();
-  if (blocks_.size() >= kMostStreams && !blocks_.contains(key)) blocks_.clear();
-  return blocks_[key] = std::move(block);
+  return blocks_[key].ring[turn] = std::move(block);
 }
 
 }  // namespace kernlaunch
