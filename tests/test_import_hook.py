@@ -167,3 +167,14 @@ def test_an_import_that_fails_raises_its_own_error_and_the_next_is_served():
         sys.meta_path.remove(finder)
     """
     assert run_with(code).value == [True, True]
+
+
+def test_one_import_installs_once():
+    code = """
+    from kernlaunch._triton import patch
+    calls, apply = [], patch.apply
+    patch.apply = lambda: calls.append(1) or apply()
+    import triton
+    assert len(calls) == 1
+    """
+    assert run_with(code).value == [True, True]

@@ -76,10 +76,10 @@ class ImportHook:
         self._running = True
         try:
             result = load(argument)
+            if self.is_on:
+                self._on_import()
         finally:
             self._running = False
-        if self.is_on:
-            self._on_import()
         return result
 
     def find_spec(
