@@ -45,8 +45,8 @@ unsigned descriptor_rank(std::string_view text) {
 
 std::uint32_t stated_multiple(std::string_view text, std::string_view digits) {
   std::uint32_t multiple = 0;
-  const char* end = digits.data() + digits.size();
-  if (std::from_chars(digits.data(), end, multiple).ptr != end || !std::has_single_bit(multiple)) {
+  const auto parsed = std::from_chars(digits.data(), digits.data() + digits.size(), multiple);
+  if (parsed.ptr != digits.data() + digits.size() || !std::has_single_bit(multiple)) {
     refuse(text, "and what follows ':' must be a power of two");
   }
   return multiple;
