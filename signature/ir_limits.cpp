@@ -67,7 +67,8 @@ std::vector<Definition> read_definitions(std::string_view whole) {
              (c == ')' || c == ']' || c == '}' || c == '>');
     prefixes = token == "no_cfi" || token == "dso_local_equivalent" ? prefixes + 1 : 0;
     if (depth + prefixes > kDeepestNesting) {
-      reject("LLVM IR line ", std::ranges::count(whole.substr(0, whole.size() - text.size()), '\n') + 1,
+      reject("LLVM IR line ",
+             std::ranges::count(whole.substr(0, whole.size() - text.size()), '\n') + 1,
              ": brackets nest more than ", kDeepestNesting, " deep");
     }
     if (token == "define" || token == "declare") current = npos;
