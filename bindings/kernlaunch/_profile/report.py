@@ -208,7 +208,6 @@ def collect(folder: str, start_tick: int, rate: float, dry_run: bool) -> Report:
     events, dropped = [], 0
     # The folders inside are those of profiles that ran within this one.
     for path in sorted(Path(folder).rglob("*.kernels")):
-        calls: Any
         kernels, calls, count = _native.read_profile(str(path))
         names = [kernel["name"].decode(errors="backslashreplace") for kernel in kernels]
         for name, kernel in zip(names, kernels, strict=True):
