@@ -23,7 +23,7 @@ add_library(dryrun_cuda12 OBJECT device_properties.cpp)
 target_include_directories(dryrun_cuda12 SYSTEM PRIVATE ${CUDA12_INCLUDE} ${CUDA_CRT_INCLUDE})
 
 add_library(dryrun SHARED
-  call.cpp cubin.cpp cudnn.cpp device.cpp device_properties.cpp entry_points.cpp errors.cpp
+  call.cpp cubin.cpp cudnn.cpp cupti.cpp device.cpp device_properties.cpp entry_points.cpp errors.cpp
   fatbin.cpp graph.cpp green_context.cpp launch.cpp library.cpp limit.cpp math_libraries.cpp
   memory.cpp memory_pool.cpp module.cpp ptx.cpp runtime.cpp runtime_kernels.cpp startup.cpp
   stream.cpp tensor_map.cpp trace.cpp unmodelled.cpp virtual_memory.cpp

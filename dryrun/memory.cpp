@@ -27,6 +27,9 @@ struct Memory {
   std::uint64_t next_low = 0x3'0200'0000;  // where NVIDIA's driver starts its pools
   bool use_low = false;
   std::map<std::uint64_t, Allocation> allocations;
+  // Granules, by number, to which something other than zeros has been copied. A model may have far
+  // more device memory than the host has, so the rest are kept from taking any.
+  std::set<std::uint64_t> written;
   std::map<std::pair<int, Type>, std::size_t> bytes;  // in use, by device
 };
 
@@ -85,6 +88,52 @@ bool is_open_to(const Allocation& block, int device) {
   }
 }
 
+bool is_on_device(std::uint64_t address) {
+  const Allocation* block = find_allocation(address);
+  return block && block->on_device();
+}
+
+template <typename Step>
+void for_each_granule(std::uint64_t address, std::size_t size, Step step) {
+  for (std::size_t done = 0; done < size;) {
+    const std::size_t part = std::min(size - done, kGranule - (address + done) % kGranule);
+    step(address + done, part);
+    done += part;
+  }
+}
+
+void note_written(std::uint64_t address, std::size_t size) {
+  if (!is_on_device(address)) return;
+  for_each_granule(address, size,
+                   [](std::uint64_t at, std::size_t) { memory().written.insert(at / kGranule); });
+}
+
+// Whether the range, of at most a granule's size, is known to hold only zeros.
+bool is_blank(std::uint64_t address, std::size_t size) {
+  return is_on_device(address) && !memory().written.contains(address / kGranule) &&
+         !memory().written.contains((address + size - 1) / kGranule);
+}
+
+// The range lies within one granule.
+void clear(std::uint64_t address, std::size_t size) {
+  if (is_blank(address, size)) return;
+  if (size < kGranule || !is_on_device(address)) {
+    std::memset(host(address), 0, size);
+    return;
+  }
+  madvise(host(address), size, MADV_DONTNEED);
+  memory().written.erase(address / kGranule);
+}
+
+void copy(std::uint64_t to, std::uint64_t from, std::size_t size) {
+  for_each_granule(to, size, [&](std::uint64_t at, std::size_t part) {
+    const std::uint64_t source = from + (at - to);
+    if (is_blank(source, part) && is_on_device(at)) return clear(at, part);
+    std::memmove(host(at), host(source), part);
+    note_written(at, part);
+  });
+}
+
 // Returns whether the work is to be done now.
 bool enqueue_now(CUstream stream, CUgraphNodeType type) {
   spend_other_call();
@@ -98,7 +147,9 @@ void fill(CUdeviceptr to, Word value, std::size_t count, CUstream stream) {
   if (!enqueue_now(stream, CU_GRAPH_NODE_TYPE_MEMSET) || count == 0) return;
   require(find_allocation(to) && to % sizeof value == 0 && count <= kDeviceMemory);
   require_in_bounds(to, count * sizeof value);
+  if (value == 0) return for_each_granule(to, count * sizeof value, clear);
   std::fill_n(static_cast<Word*>(host(to)), count, value);
+  note_written(to, count * sizeof value);
 }
 
 }  // namespace
@@ -134,6 +185,9 @@ void remove_allocation(std::uint64_t base) {
   const Allocation block = std::move(memory().allocations.extract(base).mapped());
   if (block.type == Type::Registered) return;
   munmap(host(base), block.size);
+  auto& written = memory().written;
+  written.erase(written.lower_bound(base / kGranule),
+                written.upper_bound((base + block.size - 1) / kGranule));
   memory().bytes[{block.device, block.type}] -= block.size;
 }
 
@@ -229,7 +283,7 @@ DRYRUN_API CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, std::size_t 
     if (!enqueue_now(stream, CU_GRAPH_NODE_TYPE_MEMCPY) || size == 0) return;
     require_in_bounds(to, size);
     require_in_bounds(from, size);
-    std::memmove(host(to), host(from), size);
+    copy(to, from, size);
   });
 }
 

@@ -55,6 +55,13 @@ DRYRUN_API cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void**
                                  reinterpret_cast<CUdriverProcAddressQueryResult*>(status)));
 }
 
+// CUDA 12's, which takes the runtime's own version.
+DRYRUN_API cudaError_t cudaGetDriverEntryPoint(const char* name, void** function,
+                                               unsigned long long flags,
+                                               cudaDriverEntryPointQueryResult* status) {
+  return cudaGetDriverEntryPointByVersion(name, function, 12080, flags, status);
+}
+
 // Devices
 
 DRYRUN_API cudaError_t cudaGetDeviceCount(int* count) {
@@ -203,6 +210,15 @@ FORWARD(cudaGraphInstantiateWithFlags,
 FORWARD(cudaGraphLaunch, (cudaGraphExec_t graph, cudaStream_t s), cuGraphLaunch(graph, s))
 FORWARD(cudaGraphDestroy, (cudaGraph_t graph), cuGraphDestroy(graph))
 FORWARD(cudaGraphExecDestroy, (cudaGraphExec_t graph), cuGraphExecDestroy(graph))
+FORWARD(cudaUserObjectCreate,
+        (cudaUserObject_t * object, void* pointer, cudaHostFn_t destroy, unsigned count,
+         unsigned flags),
+        cuUserObjectCreate(object, pointer, destroy, count, flags))
+FORWARD(cudaUserObjectRelease, (cudaUserObject_t object, unsigned count),
+        cuUserObjectRelease(object, count))
+FORWARD(cudaGraphRetainUserObject,
+        (cudaGraph_t graph, cudaUserObject_t object, unsigned count, unsigned flags),
+        cuGraphRetainUserObject(graph, object, count, flags))
 FORWARD(cudaGraphNodeGetType, (cudaGraphNode_t node, cudaGraphNodeType* type),
         cuGraphNodeGetType(node, reinterpret_cast<CUgraphNodeType*>(type)))
 

@@ -34,7 +34,7 @@ def test_no_made_up_timing_is_saved_wherever_the_caches_are(tmp_path):
     tuned = {event["image"] for event in run.launches if event["kernel"].startswith("triton_poi")}
     assert len(tuned) > 1
     assert list(tmp_path.rglob("*.cubin"))
-    saved = ("*.autotune.json", "*.best_config", "inductor/cache/*")
+    saved = ("*.autotune.json", "*.best_config", "inductor/cache/*", "precompiled")
     assert [path.name for pattern in saved for path in tmp_path.rglob(pattern)] == []
     assert run.value == {
         "sent": [],
@@ -183,3 +183,15 @@ report(x.cpu()[-1].item())
 """
     run = harness.run("-c", code, env={"PYTORCH_CUDA_ALLOC_CONF": allocator})
     assert run.value == 5_999_999
+
+
+def test_torchs_profiler_records_the_hosts_side():
+    code = """
+import torch
+from harness import report
+x = torch.ones(3, device="cuda")
+with torch.profiler.profile() as profile:
+    x + 1
+report([event.name for event in profile.events()])
+"""
+    assert "aten::add" in harness.run("-c", code).value

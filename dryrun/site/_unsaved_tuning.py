@@ -74,6 +74,8 @@ _REPLACED: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "torch._inductor.remote_cache": ("RemoteCache.put", _do_nothing),
     # pad_mm again, where its optional memoizer is switched on.
     "torch._inductor.runtime.caching.config": ("IS_CACHING_MODULE_ENABLED", _do_nothing),
+    # caching_precompile, which takes any GPU of the same architecture and size for this one.
+    "torch._dynamo.package": ("DiskDynamoCache.write", _do_nothing),
     "flag_gems.utils.models.sql": ("SQLPersistantModel.__init__", _temporary_database),
 }
 

@@ -1,9 +1,11 @@
 """The dry-run driver is strict, and its image readers agree with ptxas."""
 
 import ctypes
+import mmap
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import byref, c_void_p
+from pathlib import Path
 
 import pytest
 import torch
@@ -147,3 +149,19 @@ def test_memory_can_be_placed_where_the_real_driver_has_its_pools():
     assert 0x302000000 <= low.data_ptr() < 2**40 < zeros(1).data_ptr()
     assert low.cpu().tolist() == [0, 1, 2, 3, 4]
     del low
+
+
+def test_zeros_take_no_memory_however_they_are_made_or_copied():
+    def resident():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+
+    before = resident()
+    first = torch.zeros(512 << 20, dtype=torch.uint8, device="cuda")
+    first[(4 << 20) - 2 : (4 << 20) + 2] = torch.tensor([1, 2, 3, 4], dtype=torch.uint8)
+    second = first[3:].clone()
+    assert resident() - before < 64 << 20
+    assert second[(4 << 20) - 6 : 4 << 20].tolist() == [0, 1, 2, 3, 4, 0]
+    assert cuda.cuMemsetD8_v2(c_void_p(second.data_ptr()), 0, ctypes.c_size_t(second.numel())) == 0
+    assert second[(4 << 20) - 6 : 4 << 20].tolist() == [0] * 6
+    del first, second
+    torch.cuda.empty_cache()

@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 import triton
 import triton.language as tl
+from torch._dynamo import package
 from torch._inductor import codecache, config, remote_cache
 from torch._inductor.runtime.caching import config as memoizer_config
 from triton.runtime.cache import FileCacheManager
@@ -54,6 +55,7 @@ remote_cache.RedisRemoteCacheBackend = Redis
 config.compile_threads = 1
 config.autotune_remote_cache = config.fx_graph_remote_cache = True
 torch.compile(lambda x: x.sin() + 1)(x)
+package.DynamoCache.write({}, "precompiled")  # as caching_precompile does
 codecache.LocalCache().set_value("as pad_mm and max-autotune do", value=1.0)
 
 report(
