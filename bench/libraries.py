@@ -34,6 +34,11 @@ def _cases() -> dict[str, Any]:
     return OPERATORS | HOSTS
 
 
+def _can_be_stubbed(name: str) -> bool:
+    """The stubs replace a Triton kernel's `[grid]`, which these go round."""
+    return not any(library in name for library in ("Inductor", "FlagGems", "Helion"))
+
+
 def _own_python(step: Callable[[], object]) -> list[Calls]:
     """Run a step, and return the calls that each launch made into the library's own code."""
     import triton
@@ -114,7 +119,7 @@ def _warm(name: str) -> tuple[Callable[[], object], list[Calls]]:
     before = _launches()
     step()
     assert "Inductor" in name or (_launches() > before) == kernlaunch.is_active()
-    own = _own_python(step)
+    own = _own_python(step) if _can_be_stubbed(name) else []
     gc.collect()
     return step, own
 
@@ -123,8 +128,8 @@ def measure(name: str) -> tuple[float, float]:
     step, own = _warm(name)
     with dryrun.instant() if dryrun.is_loaded() else nullcontext():
         whole, before = _seconds(step), _launches()
-        stubbed = _stubbed_seconds(step, own)
-    assert "Inductor" in name or _launches() == before, "a launch got past the stub"
+        stubbed = _stubbed_seconds(step, own) if own else whole
+    assert _launches() == before, "a launch got past the stub"
     return whole, stubbed
 
 
@@ -152,12 +157,13 @@ def main() -> None:
         rounds = _rounds(name)
         before, _, after, floor = (statistics.median(r) * 1e6 for r in zip(*rounds, strict=True))
         cells = [name, f"{before:.1f}", f"{after:.1f}", "", f"{before / after:.2f}x", ""]
-        if "Inductor" not in name:  # It launches by itself, so there is nothing to stub out.
+        if _can_be_stubbed(name):
             dispatches.append(statistics.median(r[0] - r[1] for r in rounds))
             lefts.append(statistics.median(r[2] - r[3] for r in rounds))
             cells[3], cells[5] = f"{floor:.1f}", f"{1 - lefts[-1] / dispatches[-1]:.0%}"
         print("|", " | ".join(cells), "|", flush=True)
-    print(f"| All | | | | | {1 - sum(lefts) / sum(dispatches):.0%} |")
+    if dispatches:
+        print(f"| All | | | | | {1 - sum(lefts) / sum(dispatches):.0%} |")
 
 
 if __name__ == "__main__":

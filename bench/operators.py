@@ -1,10 +1,12 @@
-"""Operators of liger-kernel and fla-core, called as a model calls them.
+"""Operators of liger-kernel, fla-core, FlagGems and Helion, called as a model calls them.
 
 None reads a device result on the host, so all of them run on the dry-run driver. Each entry of
 OPERATORS makes its inputs, and returns the step that is repeated.
 """
 
 import importlib
+import os
+import tempfile
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -15,6 +17,11 @@ Step = Callable[[], object]
 
 TOKENS, WIDTH = 64, 512
 HEADS, HEAD = 4, 64
+
+# FlagGems keeps its generated code and what it has tuned. Each process starts with none.
+_FLAG_GEMS_CACHE = tempfile.TemporaryDirectory()
+os.environ["FLAGGEMS_CACHE_DIR"] = _FLAG_GEMS_CACHE.name
+os.environ["GEMS_VENDOR"] = "nvidia"  # Otherwise it asks nvidia-smi.
 
 
 def tensor(*shape: int, dtype: torch.dtype = torch.bfloat16, grad: bool = True) -> torch.Tensor:
@@ -64,6 +71,11 @@ def decoding(path: str, inputs: Callable[[], dict[str, Any]]) -> Step:
     return partial(function, **arguments, output_final_state=True)
 
 
+def inference(path: str, inputs: Callable[[], list[Any]]) -> Step:
+    arguments = [a.detach() if isinstance(a, torch.Tensor) else a for a in inputs()]
+    return partial(_find(path), *arguments)
+
+
 def _rope() -> list[Any]:
     angles = [tensor(1, TOKENS, HEAD, grad=False) for _ in range(2)]
     return [tensor(1, HEADS, TOKENS, HEAD), tensor(1, HEADS, TOKENS, HEAD), *angles]
@@ -105,6 +117,26 @@ _FLA_DECODE = {
     "gated_delta_rule": lambda: {"g": gates(1), "beta": gates(1)},
     "kda": lambda: {"g": heads(1, 1)[0], "beta": gates(1)},
 }
+_FLAG_GEMS_POINTWISE = {
+    "add": lambda: [rows(), weight()],
+    "gelu": lambda: [rows()],
+    "silu_and_mul": lambda: [rows(), rows()],
+}
+_FLAG_GEMS = {
+    "sum": lambda: [rows()],
+    "cumsum": lambda: [rows(), 1],
+    "softmax": lambda: [rows(), 1],
+    "rms_norm": lambda: [rows(), [WIDTH], weight()],
+    "layer_norm": lambda: [rows(), [WIDTH], weight(), weight()],
+    "embedding": lambda: [rows(), tensor(8, dtype=torch.int64, grad=False)],
+    "mv": lambda: [rows(), weight()],
+}
+_HELION = {
+    "static_add": lambda: [rows(), rows()],
+    "dynamic_softmax": lambda: [rows(), 0.125],
+    "descriptor_matmul": lambda: [rows(), tensor(WIDTH, WIDTH)],
+    "persistent_matmul": lambda: [rows(), tensor(WIDTH, WIDTH)],
+}
 
 OPERATORS: dict[str, Callable[[], Step]] = {
     **{
@@ -116,4 +148,10 @@ OPERATORS: dict[str, Callable[[], Step]] = {
         f"FLA {name}, decode": partial(decoding, f"fla.ops.{name}.fused_recurrent_{name}", f)
         for name, f in _FLA_DECODE.items()
     },
+    **{
+        f"Pointwise FlagGems {name}": partial(inference, f"flag_gems.{name}", f)
+        for name, f in _FLAG_GEMS_POINTWISE.items()
+    },
+    **{f"FlagGems {n}": partial(inference, f"flag_gems.{n}", f) for n, f in _FLAG_GEMS.items()},
+    **{f"Helion {n}": partial(inference, f"helion_kernels.{n}", f) for n, f in _HELION.items()},
 }

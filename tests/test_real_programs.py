@@ -1,5 +1,7 @@
 """Other people's kernels and frameworks launch the same bytes, natively."""
 
+from importlib.metadata import version
+
 import pytest
 
 from harness import TESTS, UNCACHED, assert_same_as_stock, run
@@ -25,6 +27,19 @@ def test_liger_and_fla_operators():
     run_with_autograds_thread(PROGRAM, "Liger", "FLA", env=UNCACHED)
     ours = assert_same_as_stock(PROGRAM, "Liger", "FLA", env=UNCACHED)
     assert len(ours.value) >= 25
+    assert_native(ours.reports[0]["warm"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("library", "operators"), [("FlagGems", 7), ("Pointwise FlagGems", 3), ("Helion", 4)]
+)
+def test_flag_gems_and_helion_operators(library, operators):
+    if library == "Pointwise FlagGems" and not version("triton").startswith("3.6."):
+        pytest.skip("its block pointers do not compile on the newest Triton")
+    run_with_autograds_thread(PROGRAM, library, env=UNCACHED)
+    ours = assert_same_as_stock(PROGRAM, library, env=UNCACHED)
+    assert len(ours.value) == operators
     assert_native(ours.reports[0]["warm"])
 
 
