@@ -152,6 +152,9 @@ lint: configure
 	$(TOOLS)/bin/ruff check
 	$(TOOLS)/bin/ruff format --check
 	$(TOOLS)/bin/mypy
+	$(TOOLS)/bin/mypy dryrun/site
+	$(TOOLS)/bin/mypy gpu_kit/probes
+	$(TOOLS)/bin/mypy --allow-untyped-decorators gpu_kit/*.py
 
 format: $(TOOLS)/ready
 	$(TOOLS)/bin/clang-format -i $(CPP)
@@ -246,10 +249,15 @@ build/wheel-%: $(PRODUCT) $(MANYLINUX)/licences $(CACHE)/build-requirements/read
 
 wheel_of = build/$(if $(SANITIZE_$(call purpose_of,$1)),sanitized-$(call python_of,$1)-$(call purpose_of,$1),wheel-$(call python_of,$1))
 extra_of = $(if $(filter %-demo,$1),,[compile$(if $(filter %-2.10.0,$1),-cu12)])
-packages_of = $(if $(filter %-demo,$1),'triton==3.9.*',torch==$(call torch_of,$1) numpy pytest-xdist) \
-  $(PACKAGES_$(call purpose_of,$1))
+packages_of = $(if $(filter %-demo,$1),'triton==3.9.*',torch==$(call torch_of,$1) $(TEST_PACKAGES)) \
+  $(PACKAGES_$(call purpose_of,$1)) $(PACKAGES_$1)
+TEST_PACKAGES := ml_dtypes numpy pytest-xdist
 PACKAGES_peers := apache-tvm-ffi cuda-core cupy-cuda13x
-PACKAGES_libraries := fla-core==0.6.2 greenlet liger-kernel==0.8.7
+PACKAGES_libraries := fla-core==0.6.2 flag-gems==5.0.2 greenlet liger-kernel==0.8.7 \
+  --overrides scripts/overrides.txt
+# Helion 1.5 does not import on torch 2.11.
+PACKAGES_3.13-2.11.0-libraries := helion==1.4.0
+PACKAGES_$(FREE_THREADED)-libraries := helion==1.6.1
 
 # Phony in effect: another checkout may have put its own wheel into the shared environment.
 build/installed-%: $$(call wheel_of,$$*)
