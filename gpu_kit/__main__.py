@@ -13,10 +13,10 @@ from kit_results import Results
 
 #: Each stage, in order, and its share of the time in seconds. What one leaves goes to the next.
 STAGES = {
-    "driver": (kit_stages.driver, 20),
-    "bench": (kit_stages.bench, 160),
+    "driver": (kit_stages.driver, 30),
+    "bench": (kit_stages.bench, 155),
     "probes": (kit_stages.probes, 50),
-    "tests": (kit_stages.tests, 165),
+    "tests": (kit_stages.tests, 160),
     "faults": (kit_stages.faults, 55),
 }
 SECONDS = sum(share for _, share in STAGES.values())

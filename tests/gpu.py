@@ -22,7 +22,11 @@ _checks_held = []
 
 @contextmanager
 def numeric_check():
-    """Holds an assertion that only a kernel that really ran can satisfy, and nothing else."""
+    """Holds an assertion that only a kernel that really ran can satisfy, and nothing else.
+
+    Copy the result to the host first. A failed assertion prints its operands, and printing a
+    device tensor allocates by a count that a kernel should have computed.
+    """
     try:
         yield
     except (AssertionError, pytest.fail.Exception):

@@ -55,8 +55,9 @@ def test_result(name, mode):
 def test_values_that_stock_refuses_or_drops():
     out = zeros(9, dtype=torch.int64)
     store_integers[(1,)](out, False, -113, 2, 2, 2, -1, -1, -1, 2)
+    stored = out.tolist()
     with numeric_check():
-        assert out.tolist() == [0, -113, 2, 2, 2, 2**8 - 1, 2**16 - 1, 2**32 - 1, 2]
+        assert stored == [0, -113, 2, 2, 2, 2**8 - 1, 2**16 - 1, 2**32 - 1, 2]
 
 
 def test_pageable_and_freed_memory_are_refused():
@@ -74,8 +75,9 @@ def test_graph_outlives_its_kernel():
     kernel.device_caches.clear()
     gc.collect()
     graph.replay()
+    stored = out.item()
     with numeric_check():
-        assert out.item() == 3
+        assert stored == 3
 
 
 def test_doctor_checks_a_result_with_no_compiler(tmp_path):

@@ -39,9 +39,12 @@ def _seconds(statement: str, case: Case) -> float:
     """Time the statement, with its names as local variables, less the loop's own time."""
     setup = "\n".join(f"{name} = names[{name!r}]" for name in case.names)
     scope = {"names": case.names}
-    timers = [timeit.Timer(code, setup, globals=scope) for code in (statement, "pass")]
+    loop, empty_loop = (timeit.Timer(code, setup, globals=scope) for code in (statement, "pass"))
+    repeats = LAUNCHES // case.launches
     with _timing():
-        loaded, empty = (timer.timeit(LAUNCHES // case.launches) for timer in timers)
+        loaded = loop.timeit(repeats)
+    # The least of several, since one interruption here would outweigh all of the launches.
+    empty = min(empty_loop.repeat(5, repeats))
     return (loaded - empty) / LAUNCHES
 
 
