@@ -28,8 +28,7 @@ def _in_process_targets(config):
     return targets
 
 
-def _run_in_a_dry_run(config, targets):
-    options = [str(word) for word in config.invocation_params.args if word not in config.args]
+def _run_in_a_dry_run(config, targets, options):
     if config.pluginmanager.hasplugin("xdist"):
         options.append("-n0")  # Workers would share one trace.
     if report := getattr(config.option, "xmlpath", None):
@@ -41,14 +40,15 @@ def _run_in_a_dry_run(config, targets):
 @pytest.hookimpl(wrapper=True)
 def pytest_cmdline_main(config):
     """The dry-run driver is loaded as a process starts, so tests/in_process gets its own pytest."""
-    is_xdist_worker = hasattr(config, "workerinput")
-    if dryrun.is_loaded() or is_xdist_worker or config.option.help or config.option.version:
+    if dryrun.is_loaded() or config.option.help or config.option.version:
         return (yield)
     targets = _in_process_targets(config)
-    if not targets:
-        return (yield)
-    statuses = [_run_in_a_dry_run(config, targets)]
+    options = [str(word) for word in config.invocation_params.args if word not in config.args]
     config.args = [argument for argument in config.args if argument not in targets]
+    is_xdist_worker = hasattr(config, "workerinput")
+    if not targets or is_xdist_worker:
+        return (yield)
+    statuses = [_run_in_a_dry_run(config, targets, options)]
     if not config.args or statuses[0] == pytest.ExitCode.INTERRUPTED:
         sys.exit(statuses[0])
     statuses.append((yield))

@@ -44,6 +44,11 @@ def run_pytest(tmp_path):
         (["-k", "side"], 0, ["inside", "outside"]),
         (["-k", "inside"], 0, ["inside"]),
         (["tests/in_process/test_a.py::test_inside"], 0, ["inside"]),
+        (
+            ["-n1", "-k", "side", "tests/in_process/test_a.py", "tests/test_b.py"],
+            0,
+            ["inside", "outside"],
+        ),
         (["--ignore=tests/in_process"], 0, ["outside"]),
     ],
     ids=str,
