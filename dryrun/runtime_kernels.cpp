@@ -1,11 +1,14 @@
 // Kernels that are compiled into a library, such as torch's own. Their names and shapes are
-// recorded. Their images, and so their parameters, are never read.
+// recorded. Their images are never read, so their parameters are not known.
+#include <algorithm>
+#include <array>
 #include <cstring>
 #include <unordered_map>
 #include <vector>
 
 #include "dryrun/device.h"
 #include "dryrun/limit.h"
+#include "dryrun/memory.h"
 #include "dryrun/runtime.h"
 #include "dryrun/stream.h"
 #include "dryrun/trace.h"
@@ -18,12 +21,32 @@ using KernelNames = std::unordered_map<const void*, const char*>;
 // What `<<<...>>>` pushes. Evaluating one launch's arguments may make another launch.
 thread_local std::vector<cudaLaunchConfig_t> configurations;
 
-CUresult launch(const void* kernel, dim3 grid, dim3 block, cudaStream_t stream) {
+// torch sizes the results of nonzero, unique and masked indexing by a count from one of CUB's
+// kernels. Left as it was, in reused memory, that count could be billions, and printing a tensor
+// would then exhaust the host. So it is written, as zero.
+void clear_count(std::string_view kernel, void** args) {
+  constexpr std::array<std::pair<std::string_view, int>, 2> kCountParameter{
+      {{"DeviceReduceSingleTileKernel", 1}, {"DeviceCompactInitKernel", 2}}};
+  for (const auto& [name, index] : kCountParameter) {
+    if (!args || kernel.find(name) == std::string_view::npos) continue;
+    const std::uint64_t address = *static_cast<const std::uint64_t*>(args[index]);
+    const Allocation* block = find_allocation(address);
+    if (!block) return;
+    const std::size_t size = std::min(sizeof(std::int64_t), block->base + block->size - address);
+    std::memset(reinterpret_cast<void*>(address), 0, size);
+  }
+}
+
+CUresult launch(const void* kernel, dim3 grid, dim3 block, void** args, cudaStream_t stream) {
   const auto name = immortal<KernelNames>().find(kernel);
   if (name == immortal<KernelNames>().end()) return refuse("launching an unregistered kernel");
   require(grid.x && grid.y && grid.z && block.x && block.y && block.z);
   spend_launch();
-  if (Graph* graph = enqueue(stream)) graph->add(CU_GRAPH_NODE_TYPE_KERNEL);
+  if (Graph* graph = enqueue(stream)) {
+    graph->add(CU_GRAPH_NODE_TYPE_KERNEL);
+  } else {
+    clear_count(name->second, args);
+  }
   Record()
       .text("event", "library_launch")
       .text("kernel", name->second)
@@ -77,15 +100,15 @@ DRYRUN_API cudaError_t __cudaLaunchKernel(const void* kernel, dim3 grid, dim3 bl
 }
 // NOLINTEND(bugprone-reserved-identifier)
 
-DRYRUN_API cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void**, size_t,
-                                        cudaStream_t stream) {
-  return forward([&] { return launch(kernel, grid, block, stream); });
+DRYRUN_API cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** args,
+                                        size_t, cudaStream_t stream) {
+  return forward([&] { return launch(kernel, grid, block, args, stream); });
 }
 
 DRYRUN_API cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* kernel,
-                                           void**) {
+                                           void** args) {
   return forward(
-      [&] { return launch(kernel, out(config).gridDim, config->blockDim, config->stream); });
+      [&] { return launch(kernel, out(config).gridDim, config->blockDim, args, config->stream); });
 }
 
 // Libraries size their launches by these, so they get the answers for a modest kernel.

@@ -47,3 +47,24 @@ def test_a_recurrent_networks_weights_fill_one_buffer_without_overlap(options):
     assert len({weight.untyped_storage().data_ptr() for weight in weights}) == 1
     for first, second in pairwise(weights):
         assert first.data_ptr() + first.nbytes <= second.data_ptr()
+
+
+@pytest.mark.parametrize("length", [1, 1_000_000])
+@pytest.mark.parametrize(
+    "select",
+    [
+        torch.nonzero,
+        torch.unique,
+        torch.unique_consecutive,
+        lambda x: x.unique(return_counts=True)[0],
+        lambda x: x.masked_select(x > 0),  # as printing a tensor does
+    ],
+    ids=["nonzero", "unique", "consecutive", "counts", "masked"],
+)
+def test_a_count_is_not_read_from_an_earlier_tensors_bytes(select, length):
+    with torch.cuda.use_mem_pool(torch.cuda.MemPool()):
+        x = torch.empty(length, device="cuda")
+        earlier = [torch.full((128,), 7).cuda() for _ in range(64)]
+        del earlier
+        assert len(select(x)) == 0
+        del x
