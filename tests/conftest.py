@@ -28,13 +28,13 @@ def _in_process_targets(config):
     return targets
 
 
-def _run_in_a_dry_run(config, targets, options):
+def _dry_run_command(config, targets, options):
     if config.pluginmanager.hasplugin("xdist"):
         options.append("-n0")  # Workers would share one trace.
     if report := getattr(config.option, "xmlpath", None):
         options.append(f"--junitxml={Path(report).with_suffix('.in_process.xml')}")
     dry_run = [sys.executable, "-m", "kernlaunch", "run", "--dry-run", "--devices=2"]
-    return subprocess.call([*dry_run, "-m", "pytest", *targets, *options])
+    return [*dry_run, "-m", "pytest", *targets, *options]
 
 
 @pytest.hookimpl(wrapper=True)
@@ -48,14 +48,26 @@ def pytest_cmdline_main(config):
     is_xdist_worker = hasattr(config, "workerinput")
     if not targets or is_xdist_worker:
         return (yield)
-    statuses = [_run_in_a_dry_run(config, targets, options)]
-    if not config.args or statuses[0] == pytest.ExitCode.INTERRUPTED:
-        sys.exit(statuses[0])
-    statuses.append((yield))
-    if statuses[0] not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
-        print("FAILED tests/in_process, which ran first: see above")
-    ran = [status for status in statuses if status != pytest.ExitCode.NO_TESTS_COLLECTED]
-    return max(ran, key=abs, default=pytest.ExitCode.NO_TESTS_COLLECTED)
+    command = _dry_run_command(config, targets, options)
+    if not config.args:
+        sys.exit(subprocess.call(command))
+    if getattr(config.option, "numprocesses", None):
+        # Beside xdist's workers, so that no core stands idle while it runs.
+        with tempfile.TemporaryFile("w+", errors="replace") as output:
+            with subprocess.Popen(command, stdout=output, stderr=output) as dry_run:
+                others = yield
+            output.seek(0)
+            print(output.read(), end="")
+        in_process = dry_run.returncode
+    else:
+        in_process = subprocess.call(command)
+        others = yield
+    statuses = {"tests/in_process": in_process, "the tests outside tests/in_process": others}
+    ran = {part: s for part, s in statuses.items() if s != pytest.ExitCode.NO_TESTS_COLLECTED}
+    for part, status in ran.items():
+        if status != pytest.ExitCode.OK:
+            print(f"FAILED: {part}")
+    return max(ran.values(), key=abs, default=pytest.ExitCode.NO_TESTS_COLLECTED)
 
 
 def pytest_configure(config):
