@@ -192,7 +192,7 @@ $(CACHE)/python-default/bin/python: | $(TOOLS)/ready
 	$(UV) venv --python $(TOOLS)/bin/python $(CACHE)/python-default
 
 conda = command -v micromamba >/dev/null || { echo 'This target needs micromamba.' >&2; exit 1; }; \
-  micromamba create --quiet --yes -p $1 -c conda-forge
+  flock $(CACHE)/micromamba.lock micromamba create --quiet --yes -p $1 -c conda-forge
 
 $(CACHE)/python-%/bin/python: | $(TOOLS)/ready
 	$(call conda,$(CACHE)/python-$*) $(if $(filter %t,$*),python-freethreading=$(*:t=),python=$*)

@@ -32,7 +32,7 @@ def run_pytest(tmp_path):
         env = {**(env or clean_environment()), "PYTHONPATH": "", "CUDA_VISIBLE_DEVICES": ""}
         done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
         passed = [line for line in done.stdout.splitlines() if line.startswith("PASSED")]
-        return done.returncode, [line.split("::test_")[1] for line in passed], done.stdout
+        return done.returncode, [line.split("::test_")[1] for line in sorted(passed)], done.stdout
 
     return run
 
@@ -49,6 +49,7 @@ def run_pytest(tmp_path):
             0,
             ["inside", "outside"],
         ),
+        (["-n1"], 1, ["inside", "outside"]),
         (["--ignore=tests/in_process"], 0, ["outside"]),
     ],
     ids=str,
