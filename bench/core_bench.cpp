@@ -4,7 +4,7 @@
 
 #include "launcher/device.h"
 #include "launcher/memory.h"
-#include "launcher/plan.h"
+#include "launcher/submit.h"
 #include "launcher/tensor_map.h"
 #include "signature/image.h"
 #include "signature/text.h"
@@ -41,8 +41,7 @@ void launch(benchmark::State& state) {
   const LaunchPlan plan({.block = {128, 1, 1}});
   while (state.KeepRunning()) {
     Frame frame(layout.frame_words());
-    ParamPointers params;
-    plan.launch(nullptr, {8, 1, 1}, nullptr, layout.point_into(frame.data(), params));
+    submit({nullptr, plan, layout, frame.data(), {8, 1, 1}, nullptr});
   }
 }
 

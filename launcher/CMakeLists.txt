@@ -1,6 +1,6 @@
 add_library(launcher STATIC
   capture.cpp device.cpp driver.cpp error.cpp kernel.cpp lifetime.cpp memory.cpp module.cpp
-  plan.cpp tensor_map.cpp)
+  plan.cpp submit.cpp tensor_map.cpp)
 target_include_directories(launcher SYSTEM PUBLIC ${CUDA_INCLUDE})
 target_link_libraries(launcher PUBLIC signature Threads::Threads ${CMAKE_DL_LIBS})
 

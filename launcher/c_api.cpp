@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstring>
 #include <deque>
 #include <stdexcept>
 
@@ -106,7 +107,15 @@ struct ExportedKernels : kernlaunch_signatures {
   std::vector<kernlaunch_signature> views;
 };
 
-LaunchOptions to_options(const kernlaunch_options& given) {
+// `size` is that of the caller's struct. Fields that it lacks are zero, and so must any that we
+// lack.
+LaunchOptions to_options(const kernlaunch_options* options, std::size_t size) {
+  const std::string_view bytes(reinterpret_cast<const char*>(options), size);
+  kernlaunch_options given{};
+  if (bytes.find_first_not_of('\0', sizeof given) != std::string_view::npos) {
+    throw std::invalid_argument("the options set a field that this version of the library lacks");
+  }
+  bytes.copy(reinterpret_cast<char*>(&given), sizeof given);
   return {.block = {given.block.x, given.block.y, given.block.z},
           .shared_bytes = given.shared_bytes,
           .cluster = {given.cluster.x, given.cluster.y, given.cluster.z},
@@ -134,6 +143,28 @@ LaunchOptions to_options(const kernlaunch_options& given) {
                                      " bytes, and was given ", args[i].size));
 }
 
+// A copy of a constant size is one instruction, and any other a call.
+void copy_value(const kernlaunch_arg& arg, Word* out) {
+  if (arg.size == 8) {
+    std::memcpy(out, arg.value, 8);
+  } else if (arg.size == 4) {
+    std::memcpy(out, arg.value, 4);
+  } else {
+    std::memcpy(out, arg.value, arg.size);
+  }
+}
+
+// Asking for the context first would cost every launch a call, for the sake of each thread's first.
+void submit_with_context(const LaunchRequest& request, int device) {
+  try {
+    submit(request);
+  } catch (const DriverError& error) {
+    if (error.code() != CUDA_ERROR_INVALID_CONTEXT || context_device() != kNoDevice) throw;
+    ensure_context(device);
+    submit(request);
+  }
+}
+
 }  // namespace
 }  // namespace kernlaunch
 
@@ -147,12 +178,16 @@ struct kernlaunch_plan {
   kernlaunch_plan(const kernlaunch_module& module, const char* name, const LaunchOptions& options)
       : kernel(module.library, name),
         plan(kernel.plan(options)),
+        layout(kernel.signature()),
         exported(kernel.name(), kernel.signature()) {}
 
   Kernel kernel;
   LaunchPlan plan;
+  FrameLayout layout;
   Exported exported;
 };
+
+uint32_t kernlaunch_abi_version() { return KERNLAUNCH_ABI_VERSION; }
 
 const char* kernlaunch_last_error() { return last_error().c_str(); }
 
@@ -162,6 +197,15 @@ kernlaunch_status kernlaunch_inspect(const void* image, size_t size,
     require(image, "image");
     return new ExportedKernels(read_kernels(identify({static_cast<const char*>(image), size})));
   });
+}
+
+const kernlaunch_signature* kernlaunch_signature_at(const kernlaunch_signatures* signatures,
+                                                    size_t index) {
+  return signatures && index < signatures->count ? &signatures->kernels[index] : nullptr;
+}
+
+const kernlaunch_param* kernlaunch_param_at(const kernlaunch_signature* signature, size_t index) {
+  return signature && index < signature->param_count ? &signature->params[index] : nullptr;
 }
 
 void kernlaunch_signatures_free(const kernlaunch_signatures* signatures) {
@@ -182,14 +226,14 @@ kernlaunch_status kernlaunch_load(const void* image, size_t size, kernlaunch_mod
 
 void kernlaunch_module_free(kernlaunch_module* module) { delete module; }
 
-kernlaunch_status kernlaunch_plan_create(const kernlaunch_module* module, const char* name,
-                                         const kernlaunch_options* options,
-                                         kernlaunch_plan** result) {
+kernlaunch_status kernlaunch_plan_create_sized(const kernlaunch_module* module, const char* name,
+                                               const kernlaunch_options* options,
+                                               size_t options_size, kernlaunch_plan** result) {
   return create(result, [&] {
     require(module, "module");
     require(name, "name");
     require(options, "options");
-    return new kernlaunch_plan(*module, name, to_options(*options));
+    return new kernlaunch_plan(*module, name, to_options(options, options_size));
   });
 }
 
@@ -207,16 +251,18 @@ kernlaunch_status kernlaunch_launch(const kernlaunch_plan* plan, kernlaunch_dim3
     const kernlaunch_signature& signature = plan->exported.view();
     if (count != signature.param_count || (count && !args))
       refuse_arguments(signature, args, count);
-    ParamPointers params(count);
-    void** __restrict values = params.data();
-    const kernlaunch_param* expected = signature.params;
+    Frame frame(plan->layout.frame_words());
     for (std::size_t i = 0; i < count; ++i) {
-      if (args[i].size != expected[i].size || !args[i].value)
+      if (args[i].size != signature.params[i].size || !args[i].value)
         refuse_arguments(signature, args, count);
-      values[i] = const_cast<void*>(args[i].value);
+      copy_value(args[i], &frame[plan->layout.word_of(i)]);
     }
-    const auto queue = static_cast<CUstream>(stream);
-    plan->kernel.launch(plan->plan, {grid.x, grid.y, grid.z}, queue, Capture::of(queue), values);
+    const Grid blocks{grid.x, grid.y, grid.z};
+    if (blocks.has_zero()) return KERNLAUNCH_OK;
+    const auto on = static_cast<CUstream>(stream);
+    submit_with_context(
+        plan->kernel.request(plan->plan, plan->layout, frame.data(), blocks, on, Capture::of(on)),
+        plan->kernel.home_device());
     return KERNLAUNCH_OK;
   } catch (const std::exception&) {
     return report(plan ? plan->kernel.name() + ": " : "");

@@ -16,8 +16,11 @@ struct Capture {
   CUstream stream = nullptr;
 
   // The null stream cannot be captured, and the other special ones need a context first.
-  static Capture of(CUstream stream) {
-    if (!stream) return {};
+  [[gnu::always_inline]] static Capture of(CUstream stream) {
+    return stream ? ask(stream) : Capture{};
+  }
+
+  static Capture ask(CUstream stream) {
     Capture capture{.stream = stream};
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
     const CUresult result = driver().StreamGetCaptureInfo(stream, &status, &capture.id,

@@ -112,7 +112,7 @@ CUcontext exact_context(CUstream stream) {
   return context;
 }
 
-StreamHome StreamHome::of(CUstream stream) {
+StreamContext StreamContext::of(CUstream stream) {
   if (is_special(stream)) return {};
   CUcontext context = owning_context(stream);
   const ContextScope scope(context == current_context() ? nullptr : context);

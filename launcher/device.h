@@ -28,7 +28,7 @@ CUcontext primary_context(int device);
 bool is_active(int device);
 
 // The device of the calling thread's context, or kNoDevice when it has no usable context.
-inline int context_device() {
+[[gnu::always_inline]] inline int context_device() {
   CUdevice device = 0;
   return driver().CtxGetDevice(&device) == CUDA_SUCCESS ? device : kNoDevice;
 }
@@ -58,8 +58,8 @@ CUcontext owning_context(CUstream stream = nullptr);
 CUcontext exact_context(CUstream stream);
 
 // The owning context and the device of a stream. For a special stream, null and kNoDevice.
-struct StreamHome {
-  static StreamHome of(CUstream stream);
+struct StreamContext {
+  static StreamContext of(CUstream stream);
 
   CUcontext context = nullptr;
   int device = kNoDevice;

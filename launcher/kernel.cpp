@@ -182,7 +182,7 @@ LaunchPlan Kernel::plan(LaunchOptions asked) const {
 
 void Kernel::raise_limits(const LaunchOptions& options, CUstream stream) const {
   const int device =
-      is_special(stream) ? ensure_context(library_->device_) : StreamHome::of(stream).device;
+      is_special(stream) ? ensure_context(library_->device_) : StreamContext::of(stream).device;
   const auto raise = [&](std::atomic<std::uint64_t>& raised, CUfunction_attribute limit,
                          auto value) {
     const std::uint64_t bit = device < 64 ? std::uint64_t{1} << device : 0;
@@ -207,24 +207,21 @@ bool Kernel::needs_large_clusters(const LaunchOptions& options) const {
          kMaxPortableCluster;
 }
 
-bool Kernel::launch(const LaunchPlan& plan, const Grid& grid, CUstream stream,
-                    const Capture& capture, void** params) const {
-  if ((!grid.x || !grid.y || !grid.z) && (grid.x | grid.y | grid.z) >= 0) return false;
+LaunchRequest Kernel::request(const LaunchPlan& plan, const FrameLayout& layout, Word* frame,
+                              const Grid& grid, CUstream stream, const Capture& capture) const {
   const LaunchOptions& options = plan.options();
   if (options.cluster[0]) check_grid(options.cluster, grid);
   if (options.shared_bytes > default_shared_limit_ || needs_large_clusters(options)) [[unlikely]] {
     raise_limits(options, stream);
   }
-  library_->resource_->use(capture);
-  try {
-    plan.launch(reinterpret_cast<CUfunction>(handle_), grid, stream, params);
-  } catch (const DriverError& error) {
-    // Asking first would cost every launch a call, for the sake of each thread's first.
-    if (error.code() != CUDA_ERROR_INVALID_CONTEXT || context_device() != kNoDevice) throw;
-    ensure_context(library_->device_);
-    plan.launch(reinterpret_cast<CUfunction>(handle_), grid, stream, params);
-  }
-  return true;
+  return {reinterpret_cast<CUfunction>(handle_),
+          plan,
+          layout,
+          frame,
+          grid,
+          stream,
+          capture,
+          library_->resource_.get()};
 }
 
 }  // namespace kernlaunch

@@ -5,8 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "launcher/lifetime.h"
-#include "launcher/plan.h"
+#include "launcher/submit.h"
 #include "signature/image.h"
 
 namespace kernlaunch {
@@ -57,10 +56,13 @@ class Kernel {
   // Throws std::invalid_argument if it breaks the kernel's bounds.
   LaunchPlan plan(LaunchOptions asked) const;
 
-  // `plan` must be one of this kernel's. A grid with a zero in it launches nothing, and returns
-  // false.
-  bool launch(const LaunchPlan& plan, const Grid& grid, CUstream stream, const Capture& capture,
-              void** params) const;
+  // Checks the grid, and raises the kernel's limits as far as the plan needs, which may block.
+  // `plan` must be one of this kernel's, and `layout` have its parameters' sizes.
+  LaunchRequest request(const LaunchPlan& plan, const FrameLayout& layout, Word* frame,
+                        const Grid& grid, CUstream stream, const Capture& capture) const;
+
+  // The device that was current when its library was loaded.
+  int home_device() const { return library_->device_; }
 
  private:
   void check_against_driver() const;

@@ -1,8 +1,9 @@
-// The one launch path: what is fixed for a kernel is worked out once, and each call fills a frame.
+// What is fixed for a kernel, and so is worked out once. Each call then only fills a frame.
 #pragma once
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -52,6 +53,8 @@ struct Grid {
   std::int64_t x = 1;
   std::int64_t y = 1;
   std::int64_t z = 1;
+
+  bool has_zero() const { return !x || !y || !z; }
 };
 
 inline constexpr unsigned kMaxPortableCluster = 8;
@@ -74,13 +77,12 @@ class LaunchPlan {
   explicit LaunchPlan(const LaunchOptions& options);
 
   const LaunchOptions& options() const { return options_; }
-
-  // May block on a full queue. Throws DriverError.
-  void launch(CUfunction function, const Grid& grid, CUstream stream, void** params) const;
+  std::span<const CUlaunchAttribute> attributes() const {
+    return {attributes_.data(), attribute_count_};
+  }
 
  private:
   CUlaunchAttributeValue& add_attribute(CUlaunchAttributeID id);
-  [[noreturn, gnu::cold]] void explain_failure(CUresult result, const Grid& grid) const;
 
   LaunchOptions options_;
   unsigned attribute_count_ = 0;

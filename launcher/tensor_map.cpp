@@ -13,7 +13,6 @@ namespace {
 
 constexpr std::int64_t kMaxDimension = std::int64_t{1} << 32;
 constexpr std::int64_t kStrideLimit = std::int64_t{1} << 40;
-constexpr std::int32_t kSmallTensorBytes = 128 * 1024;
 
 // Saturates, so that a value out of range stays out of range for the driver to refuse.
 template <typename T>
@@ -40,8 +39,6 @@ Extents byte_strides(const TensorMapFormat& format, const GlobalTensor& tensor) 
 void clear(CUtensorMap& map) {
   for (cuuint64_t* half : {map.opaque, map.opaque + 8}) std::fill_n(half, 8, 0);
 }
-
-void clear_faulty_bit(CUtensorMap& map) { map.opaque[1] &= ~(cuuint64_t{1} << 21); }
 
 CUtensorMapFloatOOBfill fill_of(const GlobalTensor& tensor) {
   return tensor.nan_fill ? CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA
@@ -150,20 +147,6 @@ void avoid_small_tensor_fault(CUtensorMap& map, const TensorMapFormat& format,
   if (last_element * static_cast<double>(format.element_bytes) < kSmallTensorBytes) {
     clear_faulty_bit(map);
   }
-}
-
-void work_around_small_tensor_fault(CUtensorMap& map, const TensorMapFormat& format,
-                                    const GlobalTensor& tensor) {
-  if (driver().version > 13010) return;
-  // Triton sums the span in 32 bits, and so clears the bit for some huge tensors too. Wrapping the
-  // same way keeps our maps equal to its maps.
-  std::uint32_t span = 1;
-  for (unsigned i = 0; i < tensor.rank; ++i) {
-    const auto stride = static_cast<std::uint32_t>(i + 1 < tensor.rank ? tensor.strides[i] : 1);
-    span += static_cast<std::uint32_t>(tensor.shape[i] - 1) * stride *
-            static_cast<std::uint32_t>(format.element_bytes);
-  }
-  if (static_cast<std::int32_t>(span) < kSmallTensorBytes) clear_faulty_bit(map);
 }
 
 }  // namespace kernlaunch

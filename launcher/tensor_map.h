@@ -39,11 +39,11 @@ void encode_im2col(CUtensorMap& map, const TensorMapFormat& format, const Global
                    const Im2colWindow& window);
 
 // Drivers up to CUDA 13.3 set a bit that makes Blackwell fault on tensors of less than 128 KB.
+inline constexpr std::int32_t kSmallTensorBytes = 128 * 1024;
+inline void clear_faulty_bit(CUtensorMap& map) { map.opaque[1] &= ~(cuuint64_t{1} << 21); }
+
+// Clears that bit where the driver and the tensor call for it.
 void avoid_small_tensor_fault(CUtensorMap& map, const TensorMapFormat& format,
                               const GlobalTensor& tensor);
-
-// Triton's own form of that, which stops at CUDA 13.1 and takes some huge tensors for small ones.
-void work_around_small_tensor_fault(CUtensorMap& map, const TensorMapFormat& format,
-                                    const GlobalTensor& tensor);
 
 }  // namespace kernlaunch

@@ -18,7 +18,8 @@ __version__ = "0.1.0"
 
 # Imported at first use, since KERNLAUNCH=1 imports this file into every interpreter.
 _LAZY = {
-    "_images": ["Param", "Signature", "signatures"],
+    "_images": ["signatures"],
+    "_signature": ["Param", "Signature"],
     "_memory": ["Buffer", "Stream", "set_device", "synchronize"],
     "_modules": ["Kernel", "Module", "load"],
     "_compile": ["CompileError", "Compiled", "compile"],
@@ -31,11 +32,12 @@ _LAZY = {
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from kernlaunch._compile import Compiled, CompileError, compile
-    from kernlaunch._images import Param, Signature, signatures
+    from kernlaunch._images import signatures
     from kernlaunch._memory import Buffer, Stream, set_device, synchronize
     from kernlaunch._modules import Kernel, Module, load
     from kernlaunch._native import KernelStats
     from kernlaunch._profile import profile
+    from kernlaunch._signature import Param, Signature
     from kernlaunch._tensor_map import TensorMap
     from kernlaunch._triton_cubin import TritonKernel, load_triton
     from kernlaunch._worker.client import Worker, WorkerError, connect

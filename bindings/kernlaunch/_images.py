@@ -2,52 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeAlias, TypeGuard, cast
+from typing import TypeAlias, TypeGuard, cast
 
 from kernlaunch import _native
 from kernlaunch._compile import Compiled
 from kernlaunch._errors import ImageError
+from kernlaunch._signature import Signature
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | Compiled
-Dim3: TypeAlias = tuple[int, int, int]
-
-
-class Param(NamedTuple):
-    """One parameter. Each field but the size is None where the image does not say."""
-
-    size: int
-    align: int | None
-    kind: str | None
-    offset: int | None
-
-
-class Signature(NamedTuple):
-    """What a kernel takes, and what it requires of a launch."""
-
-    name: str
-    params: tuple[Param, ...]
-    max_threads: int | None
-    required_block: Dim3 | None
-    required_cluster: Dim3 | None
-    max_cluster_blocks: int | None
-    needs_cluster: bool
-    grid_counts_clusters: bool
-
-    @property
-    def cpp_name(self) -> str | None:
-        """The demangled name with its parameter types, for a C++ kernel."""
-        return _native.cpp_name(self.name)
-
-
-def to_signature(row: tuple[Any, ...]) -> Signature:
-    name, params, *bounds = row
-    return Signature(name, tuple(map(Param._make, params)), *bounds)
-
-
-def by_name(rows: Iterable[tuple[Any, ...]]) -> dict[str, Signature]:
-    return {row[0]: to_signature(row) for row in rows}
 
 
 def parse_arch(arch: str | int) -> int:
@@ -100,4 +64,4 @@ def signatures(image: Source, *, arch: str | int | None = None) -> dict[str, Sig
     if isinstance(image, Compiled) and image.ptx:
         image = image.ptx  # It says more than the cubin.
     with opened(image) as data:
-        return by_name(_native.read_signatures(data, None if arch is None else parse_arch(arch)))
+        return _native.read_signatures(data, None if arch is None else parse_arch(arch))

@@ -9,7 +9,8 @@ from typing import TypeAlias
 from kernlaunch import _images, _native
 from kernlaunch._compile import Compiled, mismatch
 from kernlaunch._errors import DriverError
-from kernlaunch._images import Signature, Source
+from kernlaunch._images import Source
+from kernlaunch._signature import Signature
 
 Dims: TypeAlias = int | Sequence[int]
 
@@ -19,7 +20,7 @@ class Kernel(_native.Kernel):
 
     @property
     def signature(self) -> Signature:
-        return _images.to_signature(self._signature())
+        return self._signature()
 
     def with_signature(self, signature: str) -> Kernel:
         """Return this kernel with its types stated, as in "*fp32, i32". The image must agree."""
@@ -50,8 +51,15 @@ class Kernel(_native.Kernel):
             signature: As for `with_signature`.
         """
         kernel = self if signature is None else self.with_signature(signature)
-        flags = bool(cooperative), bool(pdl)
-        return kernel._bind(grid, block, shared, stream, cluster, *flags, False, ())
+        return kernel._bind(
+            grid,
+            block,
+            shared=shared,
+            stream=stream,
+            cluster=cluster,
+            cooperative=bool(cooperative),
+            pdl=bool(pdl),
+        )
 
     def __repr__(self) -> str:
         return f"<kernlaunch.Kernel {self.signature.cpp_name or self.signature.name}>"
@@ -74,7 +82,7 @@ class Module(Mapping[str, Kernel]):
 
     @cached_property
     def signatures(self) -> dict[str, Signature]:
-        return _images.by_name(self._library.signatures())
+        return self._library.signatures()
 
     def __getitem__(self, name: str) -> Kernel:
         try:

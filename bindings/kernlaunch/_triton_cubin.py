@@ -1,16 +1,15 @@
 """Running a cubin that Triton compiled, on a host that has no Triton."""
 
 import json
-import math
-import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from kernlaunch import _triton_types
+from kernlaunch import _native, _triton_types
 from kernlaunch._images import Source, is_path
 from kernlaunch._modules import Dims, load
+from kernlaunch._triton.spec import Spec
 
 _SCRATCH = ("global_scratch_size", "profile_scratch_size")
 
@@ -72,7 +71,7 @@ class TritonKernel:
         files: Sequence[Path] = (),
     ) -> None:
         _check_metadata(metadata)
-        self._metadata = dict(metadata)
+        self._spec = Spec(metadata["name"]).with_metadata(metadata)
         kernel = load(image)[metadata["name"]]
         count = len(kernel.signature.params) - len(_SCRATCH)
         types = _parameter_types(metadata["name"], count, signature, files)
@@ -83,23 +82,7 @@ class TritonKernel:
 
     def bind(self, grid: Dims, *, stream: object = None) -> Callable[..., None]:
         """Return the function that launches this grid. It supplies the scratch parameters."""
-        metadata = self._metadata
-        ctas = metadata.get("num_ctas", 1)
-        blocks = list(map(operator.index, grid if isinstance(grid, Sequence) else [grid]))
-        blocks[:1] = [size * ctas for size in blocks[:1]]
-        # Capped at more than any device has, so that the driver is the one to refuse it.
-        scratch = [min(metadata[name] * abs(math.prod(blocks)), 2**48) for name in _SCRATCH]
-        return self._kernel._bind(
-            blocks,
-            32 * metadata["num_warps"],
-            metadata["shared"],
-            stream,
-            ctas if ctas > 1 else None,
-            bool(metadata.get("launch_cooperative_grid")),
-            bool(metadata.get("launch_pdl")),
-            ctas > 1,
-            scratch,
-        )
+        return _native.bind_triton_kernel(self._kernel, self._spec, grid, stream)
 
 
 def load_triton(

@@ -1,13 +1,6 @@
-#include "bindings/native/counters.h"
-#include "bindings/native/dispatch/entry.h"
-#include "bindings/native/driver_calls.h"
-#include "bindings/native/errors.h"
-#include "bindings/native/profile.h"
-#include "bindings/native/standalone/bindings.h"
-#include "bindings/native/torch_route.h"
-#include "bindings/native/triton/host.h"
-#include "bindings/native/triton/launcher_object.h"
-#include "bindings/native/triton/tensor_map_object.h"
+#include "bindings/native/module.h"
+
+#include "bindings/native/cpython/errors.h"
 
 NB_MODULE(_native, module) {
   using namespace kernlaunch;
@@ -24,19 +17,11 @@ NB_MODULE(_native, module) {
     }
   });
 
-  module.def("configure", configure);
-  module.def("reads_natively", [](nb::handle object) {
-    CudaTensor tensor;
-    return torch_route().read(object.ptr(), tensor);
-  });
-  bind_counters(module);
-  bind_dispatch(module);
-  bind_driver_calls(module);
-  bind_driver_costs(module);
-  bind_profile(module);
-  bind_images(module);
-  bind_kernels(module);
-  bind_launcher(module);
-  bind_memory(module);
-  bind_tensor_maps(module);
+  for (const auto bind :
+       {bind_layout_probes, bind_tensor_reader, bind_driver_calls, bind_counters, bind_profile,
+        bind_stock_timer, bind_driver_costs, bind_images, bind_kernels, bind_memory,
+        bind_triton_state, bind_triton_utils, bind_tensor_maps, bind_triton_cubins, bind_launcher,
+        bind_bound_kernel, bind_arithmetic, bind_dispatch}) {
+    bind(module);
+  }
 }

@@ -16,6 +16,14 @@ extern "C" {
 #endif
 #pragma GCC visibility push(default)
 
+/* It rises whenever a function or a field is added. Fields are added only at the end of a struct.
+ */
+#define KERNLAUNCH_ABI_VERSION 1
+
+/* That of the library which is loaded. A program can run on one at least as high as its header's.
+ */
+uint32_t kernlaunch_abi_version(void);
+
 typedef enum kernlaunch_status {
   KERNLAUNCH_OK = 0,
   KERNLAUNCH_INVALID_ARGUMENT = 1, /* nothing was launched */
@@ -62,6 +70,12 @@ kernlaunch_status kernlaunch_inspect(const void* image, size_t size,
                                      const kernlaunch_signatures** result);
 void kernlaunch_signatures_free(const kernlaunch_signatures* signatures);
 
+/* NULL past the end. Unlike indexing, these stay right on a later library, whose structs may be
+ * larger. */
+const kernlaunch_signature* kernlaunch_signature_at(const kernlaunch_signatures* signatures,
+                                                    size_t index);
+const kernlaunch_param* kernlaunch_param_at(const kernlaunch_signature* signature, size_t index);
+
 /* ---- Loading and launching. ---- */
 
 typedef struct kernlaunch_module kernlaunch_module;
@@ -88,10 +102,17 @@ typedef struct kernlaunch_options {
   int pdl; /* programmatic dependent launch */
 } kernlaunch_options;
 
-/* Checks the options against the kernel's bounds. `name` is its own, or its C++ name. */
-kernlaunch_status kernlaunch_plan_create(const kernlaunch_module* module, const char* name,
-                                         const kernlaunch_options* options,
-                                         kernlaunch_plan** result);
+/* Checks the options against the kernel's bounds. `name` is its own, or its C++ name. The size
+ * tells the library which fields the caller's options have. */
+kernlaunch_status kernlaunch_plan_create_sized(const kernlaunch_module* module, const char* name,
+                                               const kernlaunch_options* options,
+                                               size_t options_size, kernlaunch_plan** result);
+static inline kernlaunch_status kernlaunch_plan_create(const kernlaunch_module* module,
+                                                       const char* name,
+                                                       const kernlaunch_options* options,
+                                                       kernlaunch_plan** result) {
+  return kernlaunch_plan_create_sized(module, name, options, sizeof *options, result);
+}
 void kernlaunch_plan_free(kernlaunch_plan* plan);
 
 /* Valid for as long as the plan. */

@@ -9,6 +9,7 @@
 #include "launcher/device.h"
 #include "launcher/error.h"
 #include "launcher/module.h"
+#include "launcher/submit.h"
 
 extern "C" void kernlaunchDryRunSetInstant(int on);
 
@@ -40,9 +41,13 @@ Signature repeated(Kind kind, std::size_t count) {
   return signature;
 }
 
-LoadedKernel load_empty_kernel(int shared = 0) {
+LoadedKernel load_empty_kernel() {
   ensure_context(0);
-  return load_kernel("k", ".version 8.0 .target sm_90 .entry k() { ret; }", {shared, false}, 0);
+  return load_kernel("k", ".version 8.0 .target sm_90 .entry k() { ret; }");
+}
+
+void launch_empty(CUfunction function, const LaunchOptions& options = {}) {
+  submit({function, LaunchPlan(options), FrameLayout({}), nullptr, {}, nullptr});
 }
 
 TEST(LaunchPlan, TensorMapsAreAlignedInFramesOfAnySize) {
@@ -67,8 +72,7 @@ TEST(LaunchPlan, WarmLaunchAllocatesNothing) {
     const FrameLayout layout(repeated(Kind::Int8, count));
     const auto launch = [&] {
       Frame frame(layout.frame_words());
-      ParamPointers params;
-      LaunchPlan({}).launch(function, {}, nullptr, layout.point_into(frame.data(), params));
+      submit({function, LaunchPlan({}), layout, frame.data(), {}, nullptr});
     };
     launch();
     kernlaunchDryRunSetInstant(1);
@@ -80,17 +84,16 @@ TEST(LaunchPlan, WarmLaunchAllocatesNothing) {
   }
 }
 
-TEST(LaunchPlan, LargeSharedMemoryNeedsAKernelLoadedForIt) {
-  const LaunchPlan plan({.shared_bytes = 100'000});
-  EXPECT_THAT([&] { plan.launch(load_empty_kernel().function, {}, nullptr, nullptr); },
+TEST(LaunchPlan, RefusedLaunchIsDescribed) {
+  EXPECT_THAT([&] { launch_empty(load_empty_kernel().function, {.shared_bytes = 100'000}); },
               ThrowsMessage<DriverError>(HasSubstr("100000 bytes of shared memory")));
-  EXPECT_NO_THROW(plan.launch(load_empty_kernel(100'000).function, {}, nullptr, nullptr));
+  EXPECT_NO_THROW(launch_empty(load_empty_kernel().function, {.shared_bytes = 10'000}));
 }
 
 TEST(LaunchPlan, UnloadedKernelIsAnError) {
   const LoadedKernel kernel = load_empty_kernel();
   unload_module(kernel.module);
-  EXPECT_THAT([&] { LaunchPlan({}).launch(kernel.function, {}, nullptr, nullptr); },
+  EXPECT_THAT([&] { launch_empty(kernel.function); },
               ThrowsMessage<DriverError>(HasSubstr("must both be live")));
 }
 

@@ -21,7 +21,7 @@ struct TensorMap : testing::Test {
 
   bool keeps_bit_85() {
     encode_tiled(map, format, tensor);
-    work_around_small_tensor_fault(map, format, tensor);
+    avoid_small_tensor_fault(map, format, tensor);
     return (map.opaque[1] >> 21) & 1;
   }
 
@@ -31,8 +31,9 @@ struct TensorMap : testing::Test {
 };
 
 TEST_F(TensorMap, WorkaroundStopsAt128Kilobytes) {
+  tensor.shape[0] = 513;
   EXPECT_TRUE(keeps_bit_85());
-  tensor.shape[1] = 255;
+  tensor.shape[0] = 512;
   EXPECT_FALSE(keeps_bit_85());
 }
 

@@ -74,7 +74,8 @@ def test_grid_that_is_no_sequence_is_explained_cold_and_warm(kernel, x, grid):
     for _ in range(2):
         with pytest.raises((TypeError, AssertionError)) as caught:
             kernel[grid](x, 32)
-        assert grid is None or "subject: the grid" in str(caught.value)
+        if grid is not None:
+            caught.match("subject.*grid.* sequence of one to three ints")
 
 
 def test_grid_function_may_edit_its_dict_or_resize_a_tensor(driver, kernel, x):
@@ -222,9 +223,9 @@ def test_compiled_kernel_call_is_native(driver, kernel, x):
 @pytest.mark.parametrize(
     ("args", "kwargs", "error", "message"),
     [
-        ((), {}, TypeError, "subject: missing 1 required positional argument: 'n'"),
-        ((1, 2, 3), {}, TypeError, "subject: takes from 2 to 3"),
-        ((1,), {"n": 2}, TypeError, "subject: got multiple values"),
+        ((), {}, TypeError, "missing 1 required positional argument: 'n'\n.* subject"),
+        ((1, 2, 3), {}, TypeError, "takes from 2 to 3.*\n.* subject"),
+        ((1,), {"n": 2}, TypeError, "got multiple values.*\n.* subject"),
         ((32,), {"grid": (1,)}, TypeError, "multiple values for"),
         ((32,), {"num_wraps": 2}, KeyError, "num_wraps"),
         (([1],), {}, TypeError, "subject: argument 'n'"),

@@ -165,9 +165,13 @@ def test_instrumentation_mode_is_noticed(call, monkeypatch):
     assert warm(call).metadata.instrumentation_mode == "mine"
 
 
-@pytest.mark.skipif(not stock.RELEASE.injects_fpsan, reason="no knob is read live")
-@pytest.mark.parametrize("through", ["os.environ", "C"])
-def test_live_environment_knob_is_noticed(call, through):
+@pytest.mark.skipif(
+    not any(knob.environment_mode for knob in stock.RELEASE.injected_options),
+    reason="no knob is read live",
+)
+@pytest.mark.parametrize(("through", "mode"), [("os.environ", ""), ("C", "fpsan")])
+def test_live_environment_knob_is_noticed(call, through, mode, monkeypatch):
+    monkeypatch.setattr(knobs.compilation, "instrumentation_mode", mode)
     name = "TRITON_FPSAN_HOMOMORPHIC_CASTS"
     put = os.environ.__setitem__ if through == "os.environ" else os.putenv
     try:
@@ -177,6 +181,7 @@ def test_live_environment_knob_is_noticed(call, through):
     finally:
         os.environ.pop(name, None)
         ctypes.CDLL(None).unsetenv(name.encode())
+    monkeypatch.undo()
     assert call() is call.compiled
 
 

@@ -239,7 +239,7 @@ def test_launch_beside_a_capture_does_not_join_it(driver, module):
 def things(driver):
     """Returns a function that drops one of everything that has something to release."""
     compiled = store[(1,)](zeros(4), 2.0)
-    handle = _native.load_kernel(compiled.name, compiled.kernel, 0, False, 0)[0]
+    handle = _native.load_binary(compiled.name, compiled.kernel, 0, 0, oversized=False)[0]
     owned = [kernlaunch.load(BY_HAND), Buffer(8), Stream()]
 
     def drop():
@@ -291,7 +291,7 @@ def test_cold_load_in_a_capture_leaves_an_earlier_graphs_module(driver):
     with torch_graph():
         del earlier
         driver.all()
-        handle = _native.load_kernel(compiled.name, compiled.kernel, 0, False, 0)[0]
+        handle = _native.load_binary(compiled.name, compiled.kernel, 0, 0, oversized=False)[0]
         assert kinds(driver) == ["load"]
     _native.unload_module(handle)
     assert kinds(driver).count("unload") == 2

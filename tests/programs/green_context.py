@@ -26,7 +26,7 @@ stream = created(cuda.cuGreenCtxStreamCreate, green, NON_BLOCKING, 0)
 
 assert cuda.cuCtxPushCurrent_v2(created(cuda.cuCtxFromGreenCtx, green)) == 0
 image = (TESTS.parent / "examples/saxpy.ptx").read_bytes()
-module = _native.load_kernel("saxpy", image, 0, False, 0)[0]
+module = _native.load_binary("saxpy", image, 0, 0, oversized=False)[0]
 saxpy, buffer = kernlaunch.load(image)["saxpy"], kernlaunch.Buffer(16)
 created(cuda.cuCtxPopCurrent_v2)
 

@@ -49,7 +49,8 @@ def routes() -> str:
         "launcher": stats["launches"] > 0,
         "dispatch": stats["fast_path"] > 0,
         **({} if out is None else {"torch tensors": _native.reads_natively(out)}),
-        "device and stream": dispatch.describe_driver(triton.runtime.driver.active) != "python",
+        "device and stream": dispatch.device_lookup(triton.runtime.driver.active)
+        is not _native.DeviceLookup.PYTHON,
         **dict.fromkeys(dispatch.left_alone, False),
     }
     return "; ".join(f"{name}: {'native' if on else 'in Python'}" for name, on in active.items())

@@ -30,18 +30,12 @@ def _allocate_profile_scratch(size: int, align: int, stream: int) -> object:
     return stock.allocation._profile_allocator.get()(size, align, stream)
 
 
-def _configure(hook_chain_call: object) -> None:
-    _native.configure(
-        stock.RELEASE,
-        hook_chain_call or False,
-        stock.allocation,
-        lambda: stock.drivers.active.get_current_device(),
-        _allocate_profile_scratch,
-        verify,
-    )
-
-
-_configure(None)
+_state = _native.triton_state
+_state.set_release(stock.RELEASE)
+_state.allocation_module = stock.allocation
+_state.current_device = lambda: stock.drivers.active.get_current_device()
+_state.allocate_profile_scratch = _allocate_profile_scratch
+_state.verifier = verify
 
 
 def _built_drivers() -> list[Any]:
@@ -69,14 +63,14 @@ def take_over(step_aside: Callable[[str], None]) -> None:
 
 
 def _take_over_hook_chains(replacements: Replacements) -> None:
-    replacements.on_undo(partial(_configure, None))
-    _configure(stock.unpatched(triton.knobs.HookChain, "__call__"))
+    replacements.on_undo(partial(setattr, _state, "hook_chain_call", None))
+    _state.hook_chain_call = stock.unpatched(triton.knobs.HookChain, "__call__")
 
 
 def _take_over_launcher(replacements: Replacements) -> None:
     replacements.on_undo(_hand_back_launcher)
     if stock_helper() is None:
-        replacements.set(stock.nvidia, "PyCUtensorMap", _native.TensorMap)
+        replacements.set(stock.nvidia, "PyCUtensorMap", _native.PyCUtensorMap)
         if stock.RELEASE.generic_launch:
             for name, value in generic.MODULE_ATTRIBUTES.items():
                 replacements.set(stock.nvidia, name, value)

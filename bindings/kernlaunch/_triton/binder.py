@@ -6,8 +6,10 @@ The binder, and not the kernel's `params`, is what Triton's keys come from.
 import inspect
 from typing import Any, NamedTuple
 
+from kernlaunch._triton import stock
+
 # Triton overwrites an argument of one of these names with a knob.
-_INJECTED = {"debug", "instrumentation_mode", "fpsan_homomorphic_casts"}
+_INJECTED = {knob.name for knob in stock.RELEASE.injected_options}
 _PASSABLE = {"u1", "fp16", "bf16", "fp32", "fp64", "constexpr"} | {
     f"{sign}{bits}" for sign in "iu" for bits in (8, 16, 32, 64)
 }

@@ -5,7 +5,7 @@ import os
 import sys
 from fnmatch import fnmatchcase
 from functools import cache, partial, update_wrapper
-from types import FunctionType, SimpleNamespace
+from types import FunctionType
 from typing import Any
 
 import triton
@@ -14,15 +14,17 @@ from triton.backends.compiler import BaseBackend
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from kernlaunch import FallbackError, _native, _settings
-from kernlaunch._triton import assumptions, binder, layers, loading, pieces, stock
+from kernlaunch._native import DeviceLookup
+from kernlaunch._triton import assumptions, binder, layers, pieces, stock
+from kernlaunch._triton.locks import lock_for
 from kernlaunch._triton.names import kernel_name
 from kernlaunch._triton.replacements import Replacements
-from kernlaunch._triton.turns import lock_for
 from kernlaunch._triton.utils import CudaUtils
 
 _jit: Any = sys.modules["triton.runtime.jit"]
 _tuning: Any = sys.modules["triton.runtime.autotuner"]
 
+_state = _native.triton_state
 _skipped: list[str] = []
 
 #: What somebody else had replaced before we came. We leave those, since going around them would
@@ -36,23 +38,18 @@ def _stock(owner: Any, name: str) -> Any:
     return found
 
 
-def _describe_kernel(kernel: Any) -> tuple[str, bool]:
-    name = kernel_name(kernel)
-    return name, any(fnmatchcase(name, pattern) for pattern in _skipped)
-
-
 _specialiser_fault = cache(assumptions.specialiser_fault)
 
 
 def _describe_binder(device_entry: tuple[Any, ...]) -> binder.Description | None:
     # Not tried when installing, since the specialiser's first call imports torch.
-    if fault := _specialiser_fault(_world.specialize, BaseBackend):
+    if fault := _specialiser_fault(_state.specialize, BaseBackend):
         layers.step_back(pieces.DISPATCH, fault)
         return None
-    return binder.describe(_world.specialize, device_entry)
+    return binder.describe(_state.specialize, device_entry)
 
 
-def describe_driver(driver: Any) -> str | None:
+def device_lookup(driver: Any) -> DeviceLookup | None:
     """Say where the current device and stream come from, or None for another vendor's driver."""
     if not isinstance(driver, stock.nvidia.CudaDriver):
         return None
@@ -65,21 +62,21 @@ def describe_driver(driver: Any) -> str | None:
         and inspect.isbuiltin(stream)
     ):
         driver.get_current_device()  # Starts torch's CUDA state, as Triton's first call would.
-        return "torch"
+        return DeviceLookup.TORCH
     own_methods = all(
         getattr(method, "__globals__", None) is vars(stock.nvidia) for method in (device, stream)
     )
     plain_utils = type(driver.utils) is CudaUtils and not (
         {"get_current_device", "get_default_stream"} & vars(driver.utils).keys()
     )
-    return "context" if own_methods and plain_utils else "python"
+    return DeviceLookup.CONTEXT if own_methods and plain_utils else DeviceLookup.PYTHON
 
 
-def _tune_alone(tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _tune_with_lock(tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Triton keeps the arguments of a call that tunes on the autotuner, so threads take turns."""
     with lock_for(tuner):
         try:
-            return _world.tuner_run(tuner, *args, **kwargs)
+            return _state.tuner_run(tuner, *args, **kwargs)
         finally:
             tuner.nargs = None
 
@@ -94,48 +91,46 @@ def _clear_nargs(tuner: Any) -> None:
             lock.release()
 
 
-def _read_world() -> SimpleNamespace:
-    """Collect what the native path compares against. A None there matches nothing."""
+_state.jit_globals = vars(_jit)
+_state.compiler_globals = vars(sys.modules[stock.CompiledKernel.__module__])
+_state.environ_data = os.environ._data  # type: ignore[attr-defined]
+_state.injected_options = stock.RELEASE.injected_options
+_state.jit_class = _jit.JITFunction
+_state.compiled_class = stock.CompiledKernel
+_state.config_class = _tuning.Config
+_state.constexpr_class = tl.constexpr
+_state.dtype_class = tl.dtype
+_state.descriptor_class = TensorDescriptor
+_state.tune_with_lock = _tune_with_lock
+_state.clear_nargs = _clear_nargs
+_state.describe_binder = _describe_binder
+_state.kernel_name = kernel_name
+_state.is_skipped = lambda name: any(fnmatchcase(name, pattern) for pattern in _skipped)
+_state.device_lookup = device_lookup
+_state.fallback_error = FallbackError
+
+
+def _read_stock_functions() -> None:
     left_alone.clear()
-    jit_run, tuner_run = _stock(_jit.JITFunction, "run"), _stock(_tuning.Autotuner, "run")
-    return SimpleNamespace(
-        jit_module=vars(_jit),
-        compiler_module=vars(sys.modules[stock.CompiledKernel.__module__]),
-        environ_data=os.environ._data,  # type: ignore[attr-defined]
-        injects_fpsan=stock.RELEASE.injects_fpsan,
-        jit_class=_jit.JITFunction,
-        config_class=_tuning.Config,
-        constexpr_class=tl.constexpr,
-        dtype_class=tl.dtype,
-        descriptor_class=TensorDescriptor,
-        compiled_class=stock.CompiledKernel,
-        specialize=_jit.native_specialize_impl,
-        # Triton's own, which the native path stands in for.
-        jit_run=jit_run,
-        tuner_run=tuner_run,
-        jit_run_code=jit_run and jit_run.__code__,
-        tuner_run_code=tuner_run and tuner_run.__code__,
-        heuristics_run=_stock(_tuning.Heuristics, "run"),
-        kernel_getitem=_stock(_jit.KernelInterface, "__getitem__"),
-        compiled_getitem=_stock(stock.CompiledKernel, "__getitem__"),
-        compute_cache_key=_stock(_jit, "compute_cache_key"),
-        cache_key_property=_stock(_jit.JITCallable, "cache_key"),
-        active_property=_stock(type(stock.drivers), "active"),
-        run_property=_stock(stock.CompiledKernel, "run"),
-        launch_metadata=_stock(stock.CompiledKernel, "launch_metadata"),
-        all_kwargs=_stock(_tuning.Config, "all_kwargs"),
-        # Ours, for the cold path.
-        init_handles=loading.init_handles,
-        tune_alone=_tune_alone,
-        clear_nargs=_clear_nargs,
-        describe_binder=_describe_binder,
-        describe_kernel=_describe_kernel,
-        describe_driver=describe_driver,
-        fallback_error=FallbackError,
-    )
-
-
-_world = _read_world()
+    _state.specialize = _jit.native_specialize_impl
+    for field, owner, name in [
+        ("jit_run", _jit.JITFunction, "run"),
+        ("tuner_run", _tuning.Autotuner, "run"),
+        ("heuristics_run", _tuning.Heuristics, "run"),
+        ("kernel_getitem", _jit.KernelInterface, "__getitem__"),
+        ("compiled_getitem", stock.CompiledKernel, "__getitem__"),
+        ("compute_cache_key", _jit, "compute_cache_key"),
+        ("cache_key_property", _jit.JITCallable, "cache_key"),
+        ("active_property", type(stock.drivers), "active"),
+        ("run_property", stock.CompiledKernel, "run"),
+        ("launch_metadata", stock.CompiledKernel, "launch_metadata"),
+        ("all_kwargs", _tuning.Config, "all_kwargs"),
+    ]:
+        # A reference to our `run` may outlive uninstall(), and must still find stock's behind it.
+        if function := _stock(owner, name):
+            setattr(_state, field, function)
+    _state.jit_run_code = getattr(_state.jit_run, "__code__", None)
+    _state.tuner_run_code = getattr(_state.tuner_run, "__code__", None)
 
 
 # Dynamo traces through these three. CPython gives the first two their native bodies instead, but
@@ -149,7 +144,7 @@ def _getitem(self: Any, grid: Any, *, _: None = None) -> Any:
 def _heuristics_run(self: Any, *args: Any, **kwargs: Any) -> Any:
     torch = sys.modules.get("torch")
     if torch is not None and torch.compiler.is_dynamo_compiling():
-        return _world.heuristics_run(self, *args, **kwargs)
+        return _heuristics_run.__wrapped__(self, *args, **kwargs)  # type: ignore[attr-defined]
     return _native.heuristics_run(self, *args, **kwargs)
 
 
@@ -158,7 +153,7 @@ def _call_bound(self: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _compiled_getitem(self: Any, grid: Any, *, _: None = None) -> Any:
-    return _world.compiled_getitem(self, grid)
+    return _compiled_getitem.__wrapped__(self, grid)  # type: ignore[attr-defined]
 
 
 def _replace_method(owner: Any, name: str, ours: Any, replacements: Replacements) -> None:
@@ -184,12 +179,8 @@ def _take_over_arithmetic(replacements: Replacements) -> None:
 
 
 def take_over() -> None:
-    # A reference to our `run` may outlive uninstall(), and must still find stock's behind it.
-    for name, value in vars(_read_world()).items():
-        if value is not None:
-            setattr(_world, name, value)
-    _native.set_world(_world)
-    _native.describe_bound_kernel({"__call__": _call_bound})
+    _read_stock_functions()
+    _native.show_bound_kernel_call(_call_bound)
     _skipped[:] = _settings.skipped_names()
 
     layers.take_over(pieces.DISPATCH, _take_over_keys_and_run)

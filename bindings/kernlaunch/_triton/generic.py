@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from kernlaunch import _native
+from kernlaunch._triton import stock
 from kernlaunch._triton.spec import Spec
 
 _CONSTEXPR, _KERNEL, _TUPLE = range(3)
@@ -29,7 +30,12 @@ MODULE_ATTRIBUTES = {
 @lru_cache(maxsize=1024)
 def _launcher(signature: bytes, cooperative: bool, pdl: bool) -> _native.Launcher:
     types = tuple(signature.decode().splitlines())
-    spec = Spec("utils.launch", tuple(range(len(types))), types)
+    spec = Spec(
+        "utils.launch",
+        tuple(range(len(types))),
+        types,
+        allows_oversized_shared=stock.RELEASE.oversized_shared,
+    )
     return spec.with_explicit_scratch(cooperative, pdl).build()
 
 

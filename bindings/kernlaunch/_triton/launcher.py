@@ -6,18 +6,8 @@ from typing import Any
 
 from kernlaunch import _native
 from kernlaunch._triton import stock
-from kernlaunch._triton.spec import Spec
-
-_REQUIRED_METADATA = (
-    "launch_cooperative_grid",
-    "launch_pdl",
-    "global_scratch_size",
-    "global_scratch_align",
-    "profile_scratch_size",
-    "profile_scratch_align",
-)
-# Stock's launcher does without these too. Each call brings the last three in its packed metadata.
-_OPTIONAL_METADATA = ("tensordesc_meta", "num_warps", "num_ctas", "shared")
+from kernlaunch._triton.names import compiled_name
+from kernlaunch._triton.spec import METADATA, REQUIRED_METADATA, Spec
 
 
 def _field(name: str) -> Any:
@@ -38,13 +28,18 @@ class CudaLauncher(_native.Launcher):
         return super().__new__(cls)
 
     def __init__(self, src: Any, metadata: Any) -> None:
-        name = getattr(getattr(src, "fn", None), "__name__", None) or metadata.name
-        if missing := [field for field in _REQUIRED_METADATA if not hasattr(metadata, field)]:
+        name = compiled_name(src, metadata)
+        given = {field: getattr(metadata, field) for field in METADATA if hasattr(metadata, field)}
+        if missing := [field for field in REQUIRED_METADATA if field not in given]:
             raise AttributeError(f"{name}: the kernel's metadata has no {' or '.join(missing)}")
-        fields = [*_REQUIRED_METADATA, *(f for f in _OPTIONAL_METADATA if hasattr(metadata, f))]
-        given = {field: getattr(metadata, field) for field in fields}
-        given["exact_count"] = not stock.RELEASE.generic_launch
-        self.__setstate__(Spec(name, tuple(src.signature), tuple(src.signature.values()), **given))
+        spec = Spec(
+            name,
+            tuple(src.signature),
+            tuple(src.signature.values()),
+            allows_oversized_shared=stock.RELEASE.oversized_shared,
+            exact_count=not stock.RELEASE.generic_launch,
+        )
+        self.__setstate__(spec.with_metadata(given))
 
     def __setstate__(self, spec: Spec) -> None:
         self._build(spec)

@@ -7,14 +7,11 @@ from typing import Any
 from kernlaunch import ImageError, _native
 from kernlaunch._triton import patch, stock
 from kernlaunch._triton.launcher import CudaLauncher
+from kernlaunch._triton.locks import lock_for
 from kernlaunch._triton.replacements import Replacements
 from kernlaunch._triton.spec import Spec
-from kernlaunch._triton.turns import lock_for
 
 _UNLOADED = {"module": None, "function": None, "_run": None}
-
-#: Our `CompiledKernel._init_handles`. A warm launch may skip it, but not one that replaces it.
-init_handles: Callable[[Any], None] | None = None
 
 
 def _image_sizes(kernel: Any) -> list[int] | None:
@@ -24,8 +21,8 @@ def _image_sizes(kernel: Any) -> list[int] | None:
         signatures = _native.read_signatures(image, None)
     except ImageError:
         return None
-    sizes = {name: [param[0] for param in params] for name, params, *_ in signatures}
-    return sizes.get(kernel.name)
+    signature = signatures.get(kernel.name)
+    return None if signature is None else [param.size for param in signature.params]
 
 
 def _without_trailing_constants(spec: Spec, constants: Any) -> Spec:
@@ -87,9 +84,8 @@ def _copy(self: Any) -> Any:
 
 
 def take_over(replacements: Replacements) -> None:
-    global init_handles
     kernels = stock.CompiledKernel
-    init_handles = _checked(kernels._init_handles)
-    replacements.set(kernels, "_init_handles", init_handles)
+    _native.triton_state.init_handles = _checked(kernels._init_handles)
+    replacements.set(kernels, "_init_handles", _native.triton_state.init_handles)
     replacements.set(kernels, "__getstate__", _state_without_handles)
     replacements.set(kernels, "__copy__", _copy)

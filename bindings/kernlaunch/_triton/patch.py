@@ -82,7 +82,7 @@ def _switch_over(dispatching: bool, strict: bool, verifying: bool) -> None:
         _find_patched = proof.watch(pieces.LAUNCHER)
     if dispatching:
         dispatch.take_over()
-    _native.set_mode(dispatching, strict, verifying)
+    _native.triton_state.set_mode(dispatching=dispatching, strict=strict, verifying=verifying)
 
 
 def apply() -> None:
@@ -108,6 +108,6 @@ def recheck_launcher() -> None:
 def revert() -> None:
     _observers.undo()
     if native := sys.modules.get("kernlaunch._native"):
-        native.set_mode(False, False, False)
+        native.triton_state.set_mode()
     layers.hand_back(pieces.LAYERS)
     _proved.clear()

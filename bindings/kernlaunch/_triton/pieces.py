@@ -3,6 +3,12 @@
 After a change here, regenerate fingerprints.json as docs/compatibility.md says.
 """
 
+from kernlaunch._triton.release import RELEASES
+
+_INJECTED = dict.fromkeys(
+    knob for release in RELEASES.values() for knob in release.injected_options
+)
+
 _JIT = "runtime/jit.py"
 _TUNING = "runtime/autotuner.py"
 _COMPILER = "compiler/compiler.py"
@@ -103,10 +109,9 @@ DISPATCH = Layer(
         *_in(_SELECTION, "DriverConfig.active"),
         *_in(_BACKEND, *(f"BaseBackend.{rule}" for rule in _RULES)),
         *_in(_NVIDIA_BACKEND, *(f"CUDABackend.{rule}" for rule in _RULES)),
-        *_in(_KNOBS, "runtime_knobs.debug", "runtime_knobs.add_stages_inspection_hook"),
+        *_in(_KNOBS, "runtime_knobs.add_stages_inspection_hook"),
         *_in(_KNOBS, "runtime_knobs.launch_enter_hook", "runtime_knobs.launch_exit_hook"),
-        *_in(_KNOBS, "compilation_knobs.instrumentation_mode"),
-        *_in(_KNOBS, "compilation_knobs.fpsan_homomorphic_casts"),
+        *_in(_KNOBS, *(f"{knob.group}_knobs.{knob.name}" for knob in _INJECTED)),
         *_in(_KNOBS, "env_base.__get__", "env_base.transform", "env_bool"),
         # Keys and captured globals are compared by `value` and `name`, without calling these.
         *_in(_CORE, "constexpr.__eq__", "constexpr.__ne__", "constexpr.__bool__"),

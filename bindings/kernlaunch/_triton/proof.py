@@ -97,7 +97,7 @@ def flags() -> Release:
     """Return how the imported Triton behaves. The flags of a layer that steps back go unread."""
     return RELEASES[release_of(pieces.LAUNCHER)]._replace(
         torch_free=RELEASES[release_of(pieces.SELECTION)].torch_free,
-        injects_fpsan=RELEASES[release_of(pieces.DISPATCH)].injects_fpsan,
+        injected_options=RELEASES[release_of(pieces.DISPATCH)].injected_options,
     )
 
 

@@ -4,8 +4,18 @@ import sys
 from typing import NamedTuple
 
 
+class Knob(NamedTuple):
+    """`triton.knobs.<group>.<name>`, which `JITFunction.run` adds to each call as an option."""
+
+    group: str
+    name: str
+    #: For one that Triton reads from the environment each time: the instrumentation mode in which
+    #: it changes the compiled code.
+    environment_mode: str | None = None
+
+
 class Release(NamedTuple):
-    """The last two flags follow from the code of the layers that they name, and the rest from the
+    """The last two fields follow from the code of the layers that they name, and the rest from the
     launcher's."""
 
     #: `utils.launch` exists, and a launcher's inner `launch` takes its arguments as one sequence.
@@ -30,8 +40,11 @@ class Release(NamedTuple):
     default_profile_scratch: bool = False
     #: Driver selection: it launches without torch.
     torch_free: bool = False
-    #: JIT dispatch: `run` adds the option `fpsan_homomorphic_casts`, a live environment knob.
-    injects_fpsan: bool = False
+    #: JIT dispatch: the options that `run` adds, in its order.
+    injected_options: tuple[Knob, ...] = (
+        Knob("runtime", "debug"),
+        Knob("compilation", "instrumentation_mode"),
+    )
 
 
 _3_6 = Release()
@@ -51,7 +64,12 @@ _3_8 = _3_7._replace(
     torch_free=True,
     default_profile_scratch=True,
 )
-_3_9 = _3_8._replace(injects_fpsan=True)
+_3_9 = _3_8._replace(
+    injected_options=(
+        *_3_8.injected_options,
+        Knob("compilation", "fpsan_homomorphic_casts", "fpsan"),
+    )
+)
 
 #: Oldest first. fingerprints.json has each under the same name.
 RELEASES = {"3.6.0": _3_6, "3.7.0": _3_7, "3.7.1": _3_7, "3.8.0": _3_8, "3.9.0": _3_9}

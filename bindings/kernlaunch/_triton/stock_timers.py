@@ -8,7 +8,8 @@ from typing import Any
 import triton
 
 from kernlaunch import _native
-from kernlaunch._triton.names import kernel_name
+from kernlaunch._native import EntryPoint
+from kernlaunch._triton.names import compiled_name, kernel_name
 from kernlaunch._triton.replacements import Replacements
 
 
@@ -17,15 +18,10 @@ def _is_tracing() -> bool:
     return torch is not None and torch.compiler.is_dynamo_compiling()
 
 
-def _source_name(source: Any, metadata: Any) -> str:
-    """The name under which our own launcher counts a compiled kernel."""
-    return getattr(getattr(source, "fn", None), "__name__", None) or str(metadata.name)
-
-
 def time_stock(replacements: Replacements) -> None:
     """Time each way in that we time under kernlaunch, and change nothing else about Triton."""
 
-    def time_subscript(owner: Any, entry_point: str) -> None:
+    def time_subscript(owner: Any, entry_point: EntryPoint) -> None:
         subscript = owner.__getitem__
 
         def timed_subscript(self: Any, grid: Any) -> Any:
@@ -36,17 +32,17 @@ def time_stock(replacements: Replacements) -> None:
 
         replacements.set(owner, "__getitem__", timed_subscript)
 
-    def timed(method: Any, entry_point: str, name: Callable[[Any], str]) -> Any:
+    def timed(method: Any, entry_point: EntryPoint, name: Callable[[Any], str]) -> Any:
         return update_wrapper(_native.timed(method, entry_point, name), method)
 
-    time_subscript(triton.KernelInterface, "kernel")
-    time_subscript(triton.compiler.CompiledKernel, "compiled")
+    time_subscript(triton.KernelInterface, EntryPoint.KERNEL)
+    time_subscript(triton.compiler.CompiledKernel, EntryPoint.COMPILED)
     for owner in (triton.JITFunction, triton.runtime.Autotuner):
-        replacements.set(owner, "run", timed(owner.run, "kernel", kernel_name))
+        replacements.set(owner, "run", timed(owner.run, EntryPoint.KERNEL, kernel_name))
 
     # Dynamo traces through Heuristics.run, so that one has to stay a Python function.
     heuristics = triton.runtime.Heuristics
-    plain_run, timed_run = heuristics.run, timed(heuristics.run, "kernel", kernel_name)
+    plain_run, timed_run = heuristics.run, timed(heuristics.run, EntryPoint.KERNEL, kernel_name)
 
     def run_heuristics(*args: Any, **kwargs: Any) -> Any:
         return (plain_run if _is_tracing() else timed_run)(*args, **kwargs)
@@ -58,12 +54,14 @@ def time_stock(replacements: Replacements) -> None:
 
     def build_and_name(self: Any, src: Any, metadata: Any) -> None:
         _native.mark_cold()  # This loads the kernel, and may run a C compiler.
-        self._kernel_name = _source_name(src, metadata)
+        self._kernel_name = compiled_name(src, metadata)
         build(self, src, metadata)
 
     replacements.set(launcher, "__init__", build_and_name)
     replacements.set(
         launcher,
         "__call__",
-        timed(launcher.__call__, "launcher", lambda self: getattr(self, "_kernel_name", "?")),
+        timed(
+            launcher.__call__, EntryPoint.LAUNCHER, lambda self: getattr(self, "_kernel_name", "?")
+        ),
     )

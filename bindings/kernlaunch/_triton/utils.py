@@ -45,7 +45,7 @@ def _as_triton(function: Callable[..., Any]) -> Any:
     return call
 
 
-def _fill_im2col_with_box(*args: Any) -> _native.TensorMap:
+def _fill_im2col_with_box(*args: Any) -> _native.PyCUtensorMap:
     *tensor, lower, upper, channels, pixels, element_strides = args
     tensor[4] = (pixels, channels)
     return _native.fill_im2col(*tensor, lower, upper, element_strides)
@@ -90,10 +90,8 @@ class CudaUtils:
         name: str, image: bytes | str, shared: int, device: int, /
     ) -> tuple[int, int, int, int, int]:
         data = image.encode() if isinstance(image, str) else bytes(image)
-        module, function, registers, local_bytes, max_threads = _native.load_kernel(
-            name, data, shared, stock.RELEASE.oversized_shared, device
-        )
-        return module, function, registers, local_bytes // 4, max_threads
+        oversized = stock.RELEASE.oversized_shared
+        return _native.load_binary(name, data, shared, device, oversized=oversized)
 
     @staticmethod
     @_as_triton

@@ -47,10 +47,10 @@ def check_variant(
     check_stream(name, stream)
 
     kwargs = {key: value for key, value in kwargs.items() if key not in ("grid", "warmup")}
-    kwargs["debug"] = kwargs.get("debug", function.debug) or knobs.runtime.debug
-    kwargs["instrumentation_mode"] = knobs.compilation.instrumentation_mode
-    if stock.RELEASE.injects_fpsan:
-        kwargs["fpsan_homomorphic_casts"] = knobs.compilation.fpsan_homomorphic_casts
+    asked_for_debug = kwargs.get("debug", function.debug)
+    for knob in stock.RELEASE.injected_options:
+        kwargs[knob.name] = getattr(getattr(knobs, knob.group), knob.name)
+    kwargs["debug"] = asked_for_debug or kwargs["debug"]
     cache, _, _, _, binder = function.device_caches[device]
     bound, specialization, options = binder(*args, **kwargs)
     key = sys.modules["triton.runtime.jit"].compute_cache_key({}, specialization, options)

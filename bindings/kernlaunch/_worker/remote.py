@@ -8,8 +8,8 @@ import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from kernlaunch import _dtypes, _images, _memory
-from kernlaunch._images import Signature
+from kernlaunch import _dtypes, _memory
+from kernlaunch._signature import Param, Signature
 from kernlaunch._worker import protocol
 
 if TYPE_CHECKING:
@@ -118,7 +118,8 @@ class TensorMap:
 
 
 def _to_signature(row: list[Any]) -> Signature:
-    return _images.to_signature(tuple(tuple(v) if isinstance(v, list) else v for v in row))
+    name, params, *bounds = (tuple(value) if isinstance(value, list) else value for value in row)
+    return Signature(name, tuple(map(Param._make, params)), *bounds)  # type: ignore[arg-type]
 
 
 class _Library(_Owned):

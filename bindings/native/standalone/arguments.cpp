@@ -2,7 +2,7 @@
 
 #include <dlpack/dlpack.h>
 
-#include "bindings/native/errors.h"
+#include "bindings/native/cpython/errors.h"
 #include "bindings/native/standalone/buffer.h"
 
 namespace kernlaunch {
@@ -57,10 +57,10 @@ std::optional<Word> ArgumentReader::read_array(const Param& param, PyObject* val
     const auto& buffer = nb::cast<const BufferMemory&>(nb::handle(value));
     check_element(param, buffer.element, buffer.element.name());
     const DeviceMemory& memory = *buffer.memory;
-    memory.use(capture_, queue_.device);
-    return memory.device() == queue_.device
+    memory.use(capture_, where_.device);
+    return memory.device() == where_.device
                ? memory.address()
-               : reachable_address(memory.address(), queue_.device, kRemedy);
+               : reachable_address(memory.address(), where_.device, kRemedy);
   }
   if (is_torch_tensor(value)) return read_torch(param, value);
   Word address = 0;
@@ -74,7 +74,7 @@ std::optional<Word> ArgumentReader::read_array(const Param& param, PyObject* val
     return std::nullopt;
   }
   borrowed_.push_back(nb::borrow(value));
-  return reachable_address(address, queue_.device, kRemedy);
+  return reachable_address(address, where_.device, kRemedy);
 }
 
 Word ArgumentReader::read_torch(const Param& param, PyObject* value) {
@@ -99,15 +99,15 @@ Word ArgumentReader::read_torch(const Param& param, PyObject* value) {
   const Element element = Element::named(name);
   check_element(param, element, name);
   // Where the route cannot tell negative and conjugate views, every tensor has to come here.
-  if (CudaTensor native; torch_route().read(value, native) && torch_route().checks_keys()) {
-    per_thread<TorchElements>()[native.dtype] = element;
+  if (CudaTensor native; tensor_reader().read(value, native) && tensor_reader().checks_keys()) {
+    gil_or_thread_local<TorchElements>()[native.dtype] = element;
   }
   if (!own_address) return 0;
 
-  const Word address = reachable_address(own_address, queue_.device, kRemedy);
+  const Word address = reachable_address(own_address, where_.device, kRemedy);
   const int device = nb::cast<int>(tensor.attr("get_device")());  // negative for pinned memory
-  if (device != queue_.device || !queue_.is_torchs) {
-    borrow_from_torch(value, device < 0 ? queue_.device : device);
+  if (device != where_.device || !where_.is_torch_current) {
+    borrow_from_torch(value, device < 0 ? where_.device : device);
   }
   return address;
 }
@@ -119,8 +119,8 @@ void ArgumentReader::borrow_from_torch(PyObject* tensor, int device) {
   if (std::exchange(ordered_after_, device) == device) return;
   if (const std::optional<CUstream> producer = torch_stream(device)) {
     const WithoutGil unlocked;
-    order_after(queue_.stream, *producer,
-                device == queue_.device ? nullptr : primary_context(device));
+    order_after(where_.stream, *producer,
+                device == where_.device ? nullptr : primary_context(device));
   }
 }
 
@@ -129,7 +129,7 @@ Word ArgumentReader::read_dlpack(const Param& param, PyObject* value) {
   const nb::object place = own(PyObject_CallMethodNoArgs(value, names.__dlpack_device__));
   const auto type = static_cast<int>(read_int32(nb::object(place[0]).ptr()));
   const auto handle =
-      reinterpret_cast<std::uintptr_t>(queue_.stream ? queue_.stream : CU_STREAM_LEGACY);
+      reinterpret_cast<std::uintptr_t>(where_.stream ? where_.stream : CU_STREAM_LEGACY);
   // -1 asks for no wait. One for work outside a capture would ruin the capture.
   const nb::int_ consumer = capture_.graph ? nb::int_(-1) : nb::int_(handle);
   const nb::object stream =
@@ -172,12 +172,12 @@ Word ArgumentReader::read_array_interface(const Param& param, PyObject* value,
     const std::string typestr = text_of(interface["typestr"]);
     check_exported(param, value, Element::of_typestr(typestr), typestr);
   }
-  const Word address = convert_pointer(nb::object(interface[names.data][0]).ptr(), queue_.device);
+  const Word address = convert_pointer(nb::object(interface[names.data][0]).ptr(), where_.device);
   const nb::object stream = get_attr(interface, names.get)(nb::handle(names.stream));
   if (const std::optional<CUstream> producer = read_stream(stream)) {
-    about("has a stream that failed while", [&] {
+    with_error_prefix("has a stream that failed while", [&] {
       const WithoutGil unlocked;
-      order_after(queue_.stream, *producer);
+      order_after(where_.stream, *producer);
     });
   }
   return address;

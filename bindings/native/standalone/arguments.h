@@ -1,9 +1,9 @@
 // The arguments of one launch: arrays are read here, and other values in scalars.h.
 #pragma once
 
+#include "bindings/native/convert/strict.h"
 #include "bindings/native/standalone/borrowed.h"
-#include "bindings/native/standalone/queue.h"
-#include "bindings/native/standalone/scalars.h"
+#include "bindings/native/torch/streams.h"
 
 namespace kernlaunch {
 
@@ -11,29 +11,24 @@ namespace kernlaunch {
 inline nb::handle tensor_map_class;
 
 // The type of each of torch's dtype codes, learnt from the first tensor that has it.
-struct TorchElements : std::array<Element, TorchRoute::kDtypes> {};
+struct TorchElements : std::array<Element, TensorReader::kDtypes> {};
 
 // Belongs to one launch. It orders that launch after the work that produces each array.
 class ArgumentReader {
  public:
-  ArgumentReader(const Queue& queue, const Capture& capture) : queue_(queue), capture_(capture) {}
+  ArgumentReader(const LaunchStream& where, const Capture& capture)
+      : where_(where), capture_(capture) {}
 
   void read(const Param& param, PyObject* value, Word* out) {
-    std::int64_t number = 0;
     if (PyLong_CheckExact(value)) {
-      if (read_small_int(value, number) && takes_small_int(param, number)) {
-        *out = number;
-        return;
-      }
-      const bool is_address = param.kind == Kind::Pointer || param.kind == Kind::IntegerOrPointer;
-      if (is_address && read_large_address(value, *out)) return;
+      if (read_plain_int(param, value, out)) return;
     } else if (param.kind == Kind::Float32 && PyFloat_CheckExact(value)) {
       *out = round_float(Kind::Float32, PyFloat_AS_DOUBLE(value));
       return;
-    } else if (CudaTensor tensor; may_point(param) && torch_route().read(value, tensor) &&
-                                  tensor.device == queue_.device &&
+    } else if (CudaTensor tensor; may_point(param) && tensor_reader().read(value, tensor) &&
+                                  tensor.device == where_.device &&
                                   is_surely_right(param, tensor)) {
-      if (!queue_.is_torchs) [[unlikely]] {
+      if (!where_.is_torch_current) [[unlikely]] {
         borrow_from_torch(value, tensor.device);
       }
       *out = tensor.address;
@@ -44,12 +39,12 @@ class ArgumentReader {
 
   // Call once the launch has been queued.
   void keep_arrays() {
-    if (!borrowed_.empty()) keep_until_done(std::move(borrowed_), queue_.stream, capture_);
+    if (!borrowed_.empty()) keep_until_done(std::move(borrowed_), where_.stream, capture_);
   }
 
  private:
   static bool is_surely_right(const Param& param, const CudaTensor& tensor) {
-    const Element element = per_thread<TorchElements>()[tensor.dtype];
+    const Element element = gil_or_thread_local<TorchElements>()[tensor.dtype];
     return element.is_known() && tensor.address && param.element.accepts(element);
   }
 
@@ -64,7 +59,7 @@ class ArgumentReader {
   // `device` is the one whose current stream torch does the tensor's work on.
   [[gnu::noinline]] void borrow_from_torch(PyObject* tensor, int device);
 
-  const Queue& queue_;
+  const LaunchStream& where_;
   const Capture& capture_;
   Borrowed borrowed_;
   Borrowed exports_;               // needed only until the launch is queued

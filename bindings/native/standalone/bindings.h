@@ -1,7 +1,7 @@
 // The standalone API: any kernel, with no Triton.
 #pragma once
 
-#include "bindings/native/python.h"
+#include "bindings/native/cpython/objects.h"
 
 namespace kernlaunch {
 
@@ -16,9 +16,5 @@ struct ReleasesIdle {
 
 // Before an allocation or a load: frees what has been dropped, once enough of it is waiting.
 void make_room();
-
-void bind_images(nb::module_& module);
-void bind_kernels(nb::module_& module);
-void bind_memory(nb::module_& module);
 
 }  // namespace kernlaunch

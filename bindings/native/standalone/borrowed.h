@@ -4,7 +4,7 @@
 #include <atomic>
 #include <vector>
 
-#include "bindings/native/python.h"
+#include "bindings/native/cpython/objects.h"
 #include "launcher/capture.h"
 
 namespace kernlaunch {

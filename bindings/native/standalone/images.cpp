@@ -4,18 +4,21 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
+#include "bindings/native/cpython/host_buffer.h"
+#include "bindings/native/module.h"
 #include "bindings/native/standalone/bindings.h"
-#include "bindings/native/standalone/host_buffer.h"
 #include "signature/mangled.h"
 
 namespace kernlaunch {
 namespace {
 
+using namespace nb::literals;
+
 nb::object to_tuple(const std::optional<Dim3>& dims) {
   return dims ? nb::object(nb::make_tuple((*dims)[0], (*dims)[1], (*dims)[2])) : nb::none();
 }
 
-nb::list read_signatures(nb::handle image, std::optional<unsigned> architecture) {
+nb::dict read_signatures(nb::handle image, std::optional<unsigned> architecture) {
   const HostBuffer buffer(image);
   return to_python([&] {
     const WithoutGil unlocked;
@@ -31,21 +34,26 @@ std::optional<std::string> cpp_name(const std::string& symbol) {
 }  // namespace
 
 nb::object to_python(const std::string& name, const Signature& signature) {
+  const nb::module_ types = nb::module_::import_("kernlaunch._signature");
+  const nb::object make_param = types.attr("Param");
   nb::list params;
   for (const Param& param : signature.params) {
     const std::string_view kind = label_of(param.kind);
-    params.append(nb::make_tuple(param.size, param.align,
-                                 kind.empty() ? nb::none() : nb::cast(kind), param.offset));
+    params.append(make_param(param.size, param.align, kind.empty() ? nb::none() : nb::cast(kind),
+                             param.offset));
   }
   const Bounds& bounds = signature.bounds;
-  return nb::make_tuple(name, params, bounds.max_threads, to_tuple(bounds.required_block),
-                        to_tuple(bounds.required_cluster), bounds.max_cluster_blocks,
-                        bounds.needs_cluster, bounds.grid_counts_clusters);
+  return types.attr("Signature")(
+      "name"_a = name, "params"_a = nb::tuple(params), "max_threads"_a = bounds.max_threads,
+      "required_block"_a = to_tuple(bounds.required_block),
+      "required_cluster"_a = to_tuple(bounds.required_cluster),
+      "max_cluster_blocks"_a = bounds.max_cluster_blocks, "needs_cluster"_a = bounds.needs_cluster,
+      "grid_counts_clusters"_a = bounds.grid_counts_clusters);
 }
 
-nb::list to_python(const Kernels& kernels) {
-  nb::list all;
-  for (const auto& [name, signature] : kernels) all.append(to_python(name, signature));
+nb::dict to_python(const Kernels& kernels) {
+  nb::dict all;
+  for (const auto& [name, signature] : kernels) all[name.c_str()] = to_python(name, signature);
   return all;
 }
 

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "bindings/native/python.h"
+#include "bindings/native/cpython/objects.h"
 #include "signature/image.h"
 
 namespace kernlaunch {
 
-// The tuple that kernlaunch._images makes a Signature from.
+// A kernlaunch.Signature, and a dict of them by name.
 nb::object to_python(const std::string& name, const Signature& signature);
 
-nb::list to_python(const Kernels& kernels);
+nb::dict to_python(const Kernels& kernels);
 
 }  // namespace kernlaunch

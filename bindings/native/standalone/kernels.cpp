@@ -1,27 +1,28 @@
 // Libraries, kernels, and the callable that launches one.
+#include "bindings/native/standalone/kernels.h"
+
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
-#include <nanobind/stl/vector.h>
 
-#include "bindings/native/counters.h"
-#include "bindings/native/errors.h"
-#include "bindings/native/profile.h"
-#include "bindings/native/python_type.h"
+#include "bindings/native/cpython/errors.h"
+#include "bindings/native/cpython/host_buffer.h"
+#include "bindings/native/cpython/types.h"
+#include "bindings/native/module.h"
 #include "bindings/native/standalone/arguments.h"
 #include "bindings/native/standalone/bindings.h"
-#include "bindings/native/standalone/host_buffer.h"
 #include "bindings/native/standalone/images.h"
 #include "bindings/native/standalone/scratch.h"
+#include "bindings/native/telemetry/counted_submit.h"
+#include "bindings/native/telemetry/counters.h"
 #include "launcher/kernel.h"
 #include "signature/triton_type.h"
 
 namespace kernlaunch {
 namespace {
 
-// Triton ends each kernel's parameters with two pointers: global and profile scratch.
-constexpr std::size_t kScratchParams = 2;
+constexpr std::size_t kMaxScratch = 2;
 
 struct LibraryHandle {
   ReleasesIdle releases;
@@ -53,7 +54,7 @@ struct KernelHandle {
     try {
       return body();
     } catch (const std::exception&) {
-      rethrow_about(kernel->name() + ": ");
+      rethrow_with_prefix(kernel->name() + ": ");
     }
   }
 
@@ -62,7 +63,7 @@ struct KernelHandle {
   FrameLayout layout;
   Counters& counters;
   bool assumes_multiples;
-  mutable std::array<ScratchPool, kScratchParams> scratch;
+  mutable std::array<ScratchPool, kMaxScratch> scratch;
 };
 
 // Everything about a launch but its arguments. Immutable.
@@ -72,26 +73,24 @@ struct Launch {
   LaunchPlan plan;
   Grid grid;
   std::optional<CUstream> stream{};
-  StreamHome home{};
+  StreamContext home{};
   nb::object stream_owner{};
   std::size_t hidden = 0;  // trailing parameters that are for scratch memory
-  std::array<std::size_t, kScratchParams> scratch_bytes{};
+  std::array<std::size_t, kMaxScratch> scratch_bytes{};
 
-  bool submit(const Queue& queue, const Capture& capture, Word* frame) const {
-    const WithoutGil unlocked;
-    std::array<std::shared_ptr<const DeviceMemory>, kScratchParams> blocks;
-    const std::size_t first = handle.layout.signature().params.size() - hidden;
-    for (std::size_t i = 0; i < hidden; ++i) {
-      if (scratch_bytes[i]) {
-        blocks[i] = handle.scratch[i].take(scratch_bytes[i], queue.stream, capture,
-                                           plan.options().programmatic);
+  void submit(CUstream on, const Capture& capture, Word* frame) const {
+    std::array<std::shared_ptr<const DeviceMemory>, kMaxScratch> blocks;
+    submit_counted(handle.counters, [&] {
+      const std::size_t first = handle.layout.signature().params.size() - hidden;
+      for (std::size_t i = 0; i < hidden; ++i) {
+        if (scratch_bytes[i]) {
+          blocks[i] =
+              handle.scratch[i].take(scratch_bytes[i], on, capture, plan.options().programmatic);
+        }
+        frame[handle.layout.word_of(first + i)] = blocks[i] ? blocks[i]->address() : 0;
       }
-      frame[handle.layout.word_of(first + i)] = blocks[i] ? blocks[i]->address() : 0;
-    }
-    ParamPointers pointers;
-    const Span::Driver timer(handle.counters);
-    return handle.kernel->launch(plan, grid, queue.stream, capture,
-                                 handle.layout.point_into(frame, pointers));
+      return handle.kernel->request(plan, handle.layout, frame, grid, on, capture);
+    });
   }
 
   void run(Objects args) const {
@@ -101,29 +100,29 @@ struct Launch {
       refuse(PyExc_TypeError, "takes ", params.size() - hidden, " arguments, and was given ",
              args.size());
     }
-    Queue queue = Queue::current(stream);
+    LaunchStream where = LaunchStream::current(stream);
     // The kernel runs on its stream's device, so that is where its arguments must be reachable.
-    const bool elsewhere = home.context && home.device != queue.device;
+    const bool elsewhere = home.context && home.device != where.device;
     const ContextScope scope(elsewhere ? home.context : nullptr);
-    if (elsewhere) queue = {home.device, queue.stream, torch_stream(home.device) == queue.stream};
-    const Capture capture = Capture::of(queue.stream);
+    if (elsewhere) where = {{home.device, where.stream}, torch_stream(home.device) == where.stream};
+    const Capture capture = Capture::of(where.stream);
     if (capture.graph) [[unlikely]] {
       watch_torch_captures();
     } else if (has_borrowed.load(std::memory_order_relaxed)) {
       return_finished();
     }
-    ArgumentReader reader(queue, capture);
+    ArgumentReader reader(where, capture);
     Frame frame(handle.layout.frame_words());
     std::size_t i = 0;
     try {
       for (; i < args.size(); ++i)
         reader.read(params[i], args[i], &frame[handle.layout.word_of(i)]);
     } catch (const std::exception&) {
-      rethrow_about(concat("argument ", i, ' '));
+      rethrow_with_prefix(concat("argument ", i, ' '));
     }
     if (handle.assumes_multiples) handle.check_multiples(frame.data());
-    if (!submit(queue, capture, frame.data())) return;
-    add(handle.counters.launches);
+    if (grid.has_zero()) return;
+    submit(where.stream, capture, frame.data());
     reader.keep_arrays();
   }
 };
@@ -144,7 +143,7 @@ PyObject* call_launch(PyObject* self, PyObject* const* args, std::size_t count,
     launch.run({args, static_cast<std::size_t>(PyVectorcall_NARGS(count))});
     return nb::none();
   };
-  return guarded([&] { return launch.handle.naming_it(run); }, "");
+  return translate_errors([&] { return launch.handle.naming_it(run); }, "");
 }
 
 int traverse_launch(PyObject* self, visitproc visit, void* arg) {
@@ -182,7 +181,8 @@ std::array<std::int64_t, 3> read_dims(const char* what, nb::handle given, std::i
     refuse(PyExc_ValueError, what, " has ", items.size(), " dimensions, and needs one to three");
   }
   for (std::size_t axis = 0; axis < items.size(); ++axis) {
-    dims[axis] = static_cast<std::int32_t>(about(what, [&] { return read_int32(items[axis]); }));
+    dims[axis] =
+        static_cast<std::int32_t>(with_error_prefix(what, [&] { return read_int32(items[axis]); }));
     if (dims[axis] < least) {
       refuse(PyExc_ValueError, what, ' ', "xyz"[axis], " is ", dims[axis],
              ", and must be at least ", least);
@@ -197,34 +197,18 @@ Dim3 read_shape(const char* what, nb::handle given) {
   return {static_cast<unsigned>(x), static_cast<unsigned>(y), static_cast<unsigned>(z)};
 }
 
-Launch make_launch(nb::handle self, nb::handle grid, const LaunchOptions& options) {
-  const KernelHandle& handle = *nb::inst_ptr<KernelHandle>(self);
-  const auto [x, y, z] = read_dims("grid", grid, 0);
-  return {handle, nb::borrow(self), handle.kernel->plan(options), {x, y, z}};
-}
-
 nb::object bind(nb::handle self, nb::handle grid, nb::handle block, nb::handle shared,
-                nb::handle stream, nb::handle cluster, bool cooperative, bool pdl, bool spread,
-                const std::vector<std::size_t>& scratch_bytes) {
-  const auto& handle = nb::cast<const KernelHandle&>(self);
-  return handle.naming_it([&] {
-    const auto bytes =
-        static_cast<std::int32_t>(about("shared", [&] { return read_int32(shared.ptr()); }));
+                nb::handle stream, nb::handle cluster, bool cooperative, bool pdl) {
+  return nb::cast<const KernelHandle&>(self).naming_it([&] {
+    const auto bytes = static_cast<std::int32_t>(
+        with_error_prefix("shared", [&] { return read_int32(shared.ptr()); }));
     if (bytes < 0) refuse(PyExc_ValueError, "shared is ", bytes, ", and cannot be negative");
-    Launch launch = make_launch(self, grid,
-                                {.block = read_shape("block", block),
-                                 .shared_bytes = static_cast<unsigned>(bytes),
-                                 .cluster = read_shape("cluster", cluster),
-                                 .spread_clusters = spread,
-                                 .cooperative = cooperative,
-                                 .programmatic = pdl});
-    launch.stream = read_stream(stream);
-    launch.home = StreamHome::of(launch.stream.value_or(nullptr));
-    launch.stream_owner = nb::borrow(stream);
-    launch.hidden =
-        std::min({scratch_bytes.size(), kScratchParams, handle.layout.signature().params.size()});
-    std::copy_n(scratch_bytes.begin(), launch.hidden, launch.scratch_bytes.begin());
-    return to_object(std::move(launch));
+    const LaunchOptions options{.block = read_shape("block", block),
+                                .shared_bytes = static_cast<unsigned>(bytes),
+                                .cluster = read_shape("cluster", cluster),
+                                .cooperative = cooperative,
+                                .programmatic = pdl};
+    return bind_launch(self, read_grid(grid), options, stream);
   });
 }
 
@@ -235,11 +219,12 @@ PyObject* subscript(PyObject* self, PyObject* key) {
     if (parts.empty() || parts.size() > 2) {
       refuse(PyExc_TypeError, "write kernel[grid, block], or use bind() for anything more");
     }
-    const nb::handle block = parts.size() == 2 ? parts[1] : Py_None;
-    return to_object(make_launch(self, parts[0], {.block = read_shape("block", block)}));
+    const LaunchOptions options{.block =
+                                    read_shape("block", parts.size() == 2 ? parts[1] : Py_None)};
+    return bind_launch(self, read_grid(parts[0]), options, Py_None);
   };
-  return guarded([&] { return nb::cast<const KernelHandle&>(nb::handle(self)).naming_it(make); },
-                 "");
+  return translate_errors(
+      [&] { return nb::cast<const KernelHandle&>(nb::handle(self)).naming_it(make); }, "");
 }
 
 // A signature has no label for PTX's .u64, though that takes other values than an unknown kind
@@ -284,6 +269,24 @@ void bind_launch_type(nb::module_& module) {
 
 }  // namespace
 
+Grid read_grid(nb::handle given) {
+  const auto [x, y, z] = read_dims("grid", given, 0);
+  return {x, y, z};
+}
+
+nb::object bind_launch(nb::handle kernel, const Grid& grid, const LaunchOptions& options,
+                       nb::handle stream, const std::vector<std::size_t>& scratch_bytes) {
+  const auto& handle = nb::cast<const KernelHandle&>(kernel);
+  Launch launch{handle, nb::borrow(kernel), handle.kernel->plan(options), grid,
+                read_stream(stream)};
+  launch.home = StreamContext::of(launch.stream.value_or(nullptr));
+  launch.stream_owner = nb::borrow(stream);
+  launch.hidden =
+      std::min({scratch_bytes.size(), kMaxScratch, handle.layout.signature().params.size()});
+  std::copy_n(scratch_bytes.begin(), launch.hidden, launch.scratch_bytes.begin());
+  return to_object(std::move(launch));
+}
+
 void bind_kernels(nb::module_& module) {
   bind_launch_type(module);
   module.def("pack_argument", pack_argument, nb::arg().none(), nb::arg(), nb::arg().none());
@@ -303,11 +306,10 @@ void bind_kernels(nb::module_& module) {
            [](const LibraryHandle& self) { return to_python(self.library->kernels()); });
 
   static PyType_Slot slots[] = {{Py_mp_subscript, reinterpret_cast<void*>(subscript)}, {}};
-  const auto any = [] { return nb::arg().none(); };
   nb::class_<KernelHandle>(module, "Kernel", nb::type_slots(slots))
       .def("__init__",
            [](KernelHandle* self, const LibraryHandle& owner, std::string_view name) {
-             Queue::current();
+             LaunchStream::current();
              const auto kernel = [&] {
                const WithoutGil unlocked;
                return std::make_shared<const Kernel>(owner.library, name);
@@ -334,8 +336,9 @@ void bind_kernels(nb::module_& module) {
              }
              return kinds;
            })
-      .def("_bind", bind, any(), any(), any(), any(), any(), nb::arg(), nb::arg(), nb::arg(),
-           nb::arg());
+      .def("_bind", bind, nb::arg("grid").none(), nb::arg("block").none(), nb::kw_only(),
+           nb::arg("shared").none(), nb::arg("stream").none(), nb::arg("cluster").none(),
+           nb::arg("cooperative"), nb::arg("pdl"));
 }
 
 }  // namespace kernlaunch

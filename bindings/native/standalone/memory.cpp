@@ -5,11 +5,12 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "bindings/native/errors.h"
+#include "bindings/native/convert/tensor_maps.h"
+#include "bindings/native/cpython/errors.h"
+#include "bindings/native/cpython/host_buffer.h"
+#include "bindings/native/module.h"
 #include "bindings/native/standalone/arguments.h"
 #include "bindings/native/standalone/buffer.h"
-#include "bindings/native/standalone/host_buffer.h"
-#include "bindings/native/triton/descriptor.h"
 
 namespace kernlaunch {
 namespace {
@@ -27,13 +28,13 @@ void return_finished_outside_captures(int device) {
 template <typename Wait>
 void waiting(nb::handle stream, Wait wait) {
   const std::optional<CUstream> chosen = read_stream(stream);
-  const Queue queue = Queue::current(chosen);
+  const LaunchStream where = LaunchStream::current(chosen);
   watch_torch_captures();
   {
     const WithoutGil unlocked;
     wait(chosen);
   }
-  return_finished_outside_captures(queue.device);
+  return_finished_outside_captures(where.device);
 }
 
 void allocate(BufferMemory* self, std::size_t size, std::string_view dtype, nb::handle contents) {
@@ -142,11 +143,11 @@ nb::object export_dlpack(const BufferMemory& self, std::uint8_t code, std::uint8
 
 nb::bytes encode_tensor_map(nb::handle base, int type, int element_bytes, int swizzle,
                             nb::handle shape, nb::handle strides, nb::handle box, bool nan_fill) {
-  return about("the array", [&] {
-    const Queue queue = Queue::current();
-    const Capture capture = Capture::of(queue.stream);
+  return with_error_prefix("the array", [&] {
+    const LaunchStream where = LaunchStream::current();
+    const Capture capture = Capture::of(where.stream);
     Word address = 0;
-    ArgumentReader(queue, capture).read(Param::of(Kind::Pointer), base.ptr(), &address);
+    ArgumentReader(where, capture).read(Param::of(Kind::Pointer), base.ptr(), &address);
     TensorMapFormat format{static_cast<CUtensorMapDataType>(type),
                            static_cast<CUtensorMapSwizzle>(swizzle), element_bytes};
     const GlobalTensor tensor = read_global_tensor(address, shape, strides, nan_fill);
@@ -193,7 +194,7 @@ void bind_memory(nb::module_& module) {
   nb::class_<StreamHandle>(module, "Stream")
       .def("__init__",
            [](StreamHandle* self) {
-             Queue::current();
+             LaunchStream::current();
              new (self) StreamHandle;
            })
       .def_prop_ro("handle", [](const StreamHandle& self) {
@@ -206,7 +207,8 @@ void bind_memory(nb::module_& module) {
         waiting(stream, [](auto chosen) { chosen ? synchronize(*chosen) : synchronize(); });
       },
       any());
-  module.def("current_architecture", [] { return architecture_of(Queue::current().device); });
+  module.def("current_architecture",
+             [] { return architecture_of(LaunchStream::current().device); });
   module.def("encode_tensor_map", encode_tensor_map);
   module.def("set_tensor_map_class", [](nb::handle type) { tensor_map_class = type.inc_ref(); });
 }

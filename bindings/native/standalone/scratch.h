@@ -1,4 +1,4 @@
-// The scratch memory of a kernel that Triton compiled.
+// Device memory for the scratch parameters of a kernel.
 #pragma once
 
 #include <map>
