@@ -64,10 +64,10 @@ test-in-%: build/installed-% test-cpp
 	$(call bin_of,$*)/python -m pytest -q $(IN_PARALLEL) -m 'not slow'
 
 test-in-process-in-%: build/installed-%
-	$(call bin_of,$*)/python -m pytest -q -m 'not slow' tests/in_process
+	$(call bin_of,$*)/python -m pytest -q -m 'in_process and not slow'
 
 test-differential-in-%: build/installed-%
-	$(call bin_of,$*)/python -m pytest -q -m 'not slow' tests/test_differential.py
+	$(call bin_of,$*)/python -m pytest -q -m 'not slow' tests/triton/test_differential.py
 
 # The kit has the tests' own layout, so that they find the examples and pytest's settings.
 gpu-kit: build/wheel-$(call python_of,$(KIT_HOST))
@@ -101,9 +101,9 @@ test-asan: build/installed-$(NEWEST)-asan test-cpp
 	  -DKERNLAUNCH_SANITIZE=$(SANITIZE_asan) -DPython_EXECUTABLE=$(TOOLS)/bin/python --log-level=WARNING
 	$(TOOLS)/bin/cmake --build build/asan --target core_tests
 	ASAN_OPTIONS=verify_asan_link_order=0 $(TOOLS)/bin/ctest --test-dir build/asan --output-on-failure
-	$(ASAN)/python -m pytest -q --capture=sys tests/in_process
-	$(ASAN)/python -m pytest -q $(IN_PARALLEL) -m 'not slow and not measures_memory' \
-	  --ignore=tests/in_process
+	$(ASAN)/python -m pytest -q --capture=sys -m in_process
+	$(ASAN)/python -m pytest -q $(IN_PARALLEL) \
+	  -m 'not in_process and not slow and not measures_memory'
 
 # Without a GIL, the calls that CPython makes into libc have no order that it can see either.
 TSAN_$(NEWEST) := suppressions=$(CURDIR)/tests/tsan/gil.supp
@@ -111,7 +111,7 @@ TSAN_$(FREE_THREADED) := suppressions=$(CURDIR)/tests/tsan/free-threaded.supp:ig
 test-tsan: test-tsan-in-$(NEWEST) test-tsan-in-$(FREE_THREADED)
 test-tsan-in-%: build/installed-%-tsan
 	TSAN_OPTIONS=halt_on_error=1:$(TSAN_$*) $(call preload,tsan) \
-	  $(call bin_of,$*-tsan)/python -m pytest -q -m 'not slow' tests/test_stress.py -k test_threads
+	  $(call bin_of,$*-tsan)/python -m pytest -q -m 'not slow' tests/triton/test_stress.py -k test_threads
 
 test-cpp: configure
 	$(TOOLS)/bin/cmake --build build/cpp --target core_tests core_bench
@@ -124,7 +124,7 @@ fuzz: $(TOOLS)/ready test-packages
 	$(TOOLS)/bin/cmake -S . -B build/fuzz -G Ninja -DKERNLAUNCH_FUZZ=ON \
 	  -DCMAKE_CXX_COMPILER=$(CLANG) -DCMAKE_BUILD_TYPE=None --log-level=WARNING
 	$(TOOLS)/bin/cmake --build build/fuzz
-	$(TOOLS)/bin/python tests/toolchain.py build/fuzz/corpus
+	$(TOOLS)/bin/python tests/support/toolchain.py build/fuzz/corpus
 	cd build/fuzz && for format in ptx cubin fatbin ll; do \
 	  tests/fuzz/readers_fuzzer $(FUZZ) -timeout=10 -verbosity=0 -print_funcs=0 -print_final_stats=1 corpus/$$format || exit; done
 

@@ -11,7 +11,7 @@ from kit_host import KIT, Host
 from kit_results import ACCEPTABLE, Stage, say
 from kit_test_file import run_test_file
 
-_FAULTS = KIT / "tests/test_gpu_faults.py"
+_FAULTS = KIT / "tests/gpu/test_faults.py"
 #: The part of the stage's time after which one test is taken to have hung.
 _ONE_TESTS_SHARE = 0.4
 
@@ -97,7 +97,7 @@ def _run_tests(host: Host, stage: Stage, deadline: float, files: list[Path], lim
 
 
 def tests(host: Host, stage: Stage, deadline: float) -> None:
-    files = sorted(set(KIT.glob("tests/test_gpu*.py")) - {_FAULTS})
+    files = sorted(set(KIT.glob("tests/gpu/**/test_*.py")) - {_FAULTS})
     _run_tests(host, stage, deadline, files, (deadline - time.monotonic()) * _ONE_TESTS_SHARE)
 
 
