@@ -90,4 +90,9 @@ std::shared_ptr<Resource> module_of(CUfunction function) {
   return loaded.captured;
 }
 
+void allow_large_clusters(CUfunction function) {
+  check(driver().FuncSetAttribute(function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
+        "allowing clusters of more than 8 blocks");
+}
+
 }  // namespace kernlaunch

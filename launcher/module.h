@@ -21,4 +21,7 @@ void unload_module(CUmodule module);
 // What a graph holds to keep the function's module loaded. Null unless load_kernel() loaded it.
 std::shared_ptr<Resource> module_of(CUfunction function);
 
+// Allows clusters of more than eight blocks.
+void allow_large_clusters(CUfunction function);
+
 }  // namespace kernlaunch

@@ -3,7 +3,6 @@
 #include <nanobind/stl/string.h>
 
 #include "bindings/native/cpython/objects.h"
-#include "bindings/native/module.h"
 #include "launcher/device.h"
 
 namespace kernlaunch {

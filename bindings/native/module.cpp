@@ -1,6 +1,31 @@
-#include "bindings/native/module.h"
-
 #include "bindings/native/cpython/errors.h"
+
+namespace kernlaunch {
+
+// Each part adds its own types and functions to the module.
+void bind_layout_probes(nb::module_& module);
+void bind_tensor_reader(nb::module_& module);
+void bind_driver_calls(nb::module_& module);
+
+void bind_counters(nb::module_& module);
+void bind_profile(nb::module_& module);
+void bind_stock_timer(nb::module_& module);
+void bind_driver_costs(nb::module_& module);
+
+void bind_images(nb::module_& module);
+void bind_kernels(nb::module_& module);
+void bind_memory(nb::module_& module);
+
+void bind_triton_state(nb::module_& module);
+void bind_triton_utils(nb::module_& module);
+void bind_tensor_maps(nb::module_& module);
+void bind_triton_cubins(nb::module_& module);
+void bind_launcher(nb::module_& module);
+void bind_bound_kernel(nb::module_& module);
+void bind_arithmetic(nb::module_& module);
+void bind_dispatch(nb::module_& module);
+
+}  // namespace kernlaunch
 
 NB_MODULE(_native, module) {
   using namespace kernlaunch;

@@ -23,15 +23,6 @@ AddressRange stack_reserve() {
   return {reinterpret_cast<std::uintptr_t>(lowest) + size - usable, usable / 4};
 }
 
-template <typename Invoke>
-nb::object with_self(const Call& call, PyObject* self, Invoke invoke) {
-  const Objects values = call.values();
-  ObjectBuffer args(values.size() + 1);
-  args[0] = self;
-  std::ranges::copy(values, args.data() + 1);
-  return own(invoke(args.data(), call.positional + 1));
-}
-
 }  // namespace
 
 void Nesting::require_stack() {
@@ -52,16 +43,14 @@ nb::dict Call::keyword_dict() const {
   return dict;
 }
 
-nb::object Call::on_function(nb::handle function, PyObject* self) const {
-  return with_self(*this, self, [&](PyObject* const* all, std::size_t count) {
-    return PyObject_Vectorcall(function.ptr(), all, count, keywords);
-  });
-}
-
-nb::object Call::on_method(PyObject* self, PyObject* method) const {
-  return with_self(*this, self, [&](PyObject* const* all, std::size_t count) {
-    return PyObject_VectorcallMethod(method, all, count, keywords);
-  });
+nb::object Call::with_leading(vectorcallfunc invoke, PyObject* callee,
+                              std::initializer_list<nb::handle> leading) const {
+  const Objects rest = values();
+  ObjectBuffer all(leading.size() + rest.size());
+  PyObject** next = all.data();
+  for (const nb::handle object : leading) *next++ = object.ptr();
+  std::ranges::copy(rest, next);
+  return own(invoke(callee, all.data(), leading.size() + positional, keywords));
 }
 
 std::ptrdiff_t index_of(Objects names, PyObject* name) {

@@ -19,9 +19,15 @@ struct Call {
   nb::tuple positional_tuple() const;
   nb::dict keyword_dict() const;
 
-  // function(self, ...) and self.method(...), with these arguments.
-  nb::object on_function(nb::handle function, PyObject* self) const;
-  nb::object on_method(PyObject* self, PyObject* method) const;
+  // function(*leading, ...) and self.method(...), with these arguments.
+  nb::object on(nb::handle function, std::initializer_list<nb::handle> leading) const {
+    return with_leading(PyObject_Vectorcall, function.ptr(), leading);
+  }
+  nb::object on_method(PyObject* self, PyObject* method) const {
+    return with_leading(PyObject_VectorcallMethod, method, {self});
+  }
+  nb::object with_leading(vectorcallfunc invoke, PyObject* callee,
+                          std::initializer_list<nb::handle> leading) const;
 };
 
 // Our frames are large, and wrappers call each other with no Python frame between them. So

@@ -1,6 +1,5 @@
 // Lets Python try each of CPython's layouts that we read in place: see _triton/assumptions.py.
 #include "bindings/native/cpython/snapshot.h"
-#include "bindings/native/module.h"
 
 namespace kernlaunch {
 namespace {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bindings/native/cpython/objects.h"
+#include "signature/image.h"
 
 namespace kernlaunch {
 
@@ -16,5 +17,9 @@ struct ReleasesIdle {
 
 // Before an allocation or a load: frees what has been dropped, once enough of it is waiting.
 void make_room();
+
+// A kernlaunch.Signature, and a dict of them by name.
+nb::object to_python(const std::string& name, const Signature& signature);
+nb::dict to_python(const Kernels& kernels);
 
 }  // namespace kernlaunch

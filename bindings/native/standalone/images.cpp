@@ -1,11 +1,9 @@
-#include "bindings/native/standalone/images.h"
-
+// Kernels' signatures, as Python sees them.
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
 #include "bindings/native/cpython/host_buffer.h"
-#include "bindings/native/module.h"
 #include "bindings/native/standalone/bindings.h"
 #include "signature/mangled.h"
 

@@ -8,7 +8,6 @@
 #include "bindings/native/convert/tensor_maps.h"
 #include "bindings/native/cpython/errors.h"
 #include "bindings/native/cpython/host_buffer.h"
-#include "bindings/native/module.h"
 #include "bindings/native/standalone/arguments.h"
 #include "bindings/native/standalone/buffer.h"
 

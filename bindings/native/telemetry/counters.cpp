@@ -1,5 +1,4 @@
 #include "bindings/native/telemetry/counters.h"
-#include "bindings/native/module.h"
 
 #include <map>
 

@@ -4,7 +4,6 @@
 #include <chrono>
 
 #include "bindings/native/cpython/objects.h"
-#include "bindings/native/module.h"
 #include "launcher/device.h"
 #include "launcher/error.h"
 #include "launcher/memory.h"
@@ -51,18 +50,11 @@ double time_bare_launch(std::uintptr_t handle, int count) {
 nb::dict time_driver(std::uintptr_t handle) {
   std::uint64_t null = 0;
   std::array<void*, 2> params{&null, &null};
-  const CUDA_KERNEL_NODE_PARAMS kernel{reinterpret_cast<CUfunction>(handle),
-                                       1,
-                                       1,
-                                       1,
-                                       128,
-                                       1,
-                                       1,
-                                       0,
-                                       params.data(),
-                                       nullptr,
-                                       nullptr,
-                                       nullptr};
+  CUDA_KERNEL_NODE_PARAMS kernel{};
+  kernel.func = reinterpret_cast<CUfunction>(handle);
+  kernel.gridDimX = kernel.gridDimY = kernel.gridDimZ = kernel.blockDimY = kernel.blockDimZ = 1;
+  kernel.blockDimX = 128;
+  kernel.kernelParams = params.data();
   CUgraph graph = nullptr;
   CUgraphNode node = nullptr;
   CUgraphExec executable = nullptr;

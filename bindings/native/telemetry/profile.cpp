@@ -9,7 +9,6 @@
 #include <cstdlib>
 #include <utility>
 
-#include "bindings/native/module.h"
 #include "bindings/native/telemetry/profile_file.h"
 
 namespace kernlaunch {

@@ -1,5 +1,4 @@
 #include "bindings/native/torch/tensor_reader.h"
-#include "bindings/native/module.h"
 
 #include <algorithm>
 #include <string_view>

@@ -1,7 +1,6 @@
 #include "bindings/native/triton/state.h"
 
 #include "bindings/native/cpython/snapshot.h"
-#include "bindings/native/module.h"
 #include "launcher/device.h"
 
 namespace kernlaunch {

@@ -87,20 +87,17 @@ Dispatcher* Dispatcher::attach(PyObject* owner, Layer layer, Dispatcher* (*creat
   return found;
 }
 
-void Dispatcher::read_settings() {
-  const std::uintptr_t generation = triton_state.generation;
-  const nb::object name = triton_state.kernel_name(owner_);
-  name_ = text_of(name);
-  skipped_ = is_true(triton_state.is_skipped(name));
-  counters_ = &counters_for(name_);
-  generation_ = generation;
+void KernelSettings::read(nb::handle kernel) {
+  const std::uintptr_t now = triton_state.generation;
+  const nb::object name = triton_state.kernel_name(kernel);
+  *this = {now, &counters_for(text_of(name)), is_true(triton_state.is_skipped(name))};
 }
 
-void note_fallback(Counters& counters, Fallback reason) {
-  increment(counters.fallbacks.at(static_cast<std::size_t>(reason)));
-  profile_fallback(counters, reason);
+void KernelSettings::note_fallback(Fallback reason) const {
+  increment(counters->fallbacks.at(static_cast<std::size_t>(reason)));
+  profile_fallback(*counters, reason);
   if (triton_state.strict && reason >= Fallback::Argument) {
-    refuse(triton_state.fallback_error.ptr(), counters.name,
+    refuse(triton_state.fallback_error.ptr(), counters->name,
            ": this call cannot take the native path (", name_of(reason),
            "), and strict mode is on. To allow it, skip the kernel by name");
   }

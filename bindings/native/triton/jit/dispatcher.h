@@ -3,11 +3,9 @@
 
 #include <array>
 #include <functional>
-#include <string>
 
 #include "bindings/native/cpython/call.h"
 #include "bindings/native/cpython/hash.h"
-#include "bindings/native/telemetry/counters.h"
 #include "bindings/native/telemetry/profile.h"
 #include "bindings/native/triton/state.h"
 
@@ -16,8 +14,23 @@ namespace kernlaunch {
 // Called with each reference that may be part of a cycle, for the garbage collector.
 using Visitor = std::function<void(nb::handle)>;
 
-// Counts a call that goes to Triton's own code. In strict mode, raises for one that would recur.
-void note_fallback(Counters& counters, Fallback reason);
+// What the operator's settings say of one kernel.
+struct KernelSettings {
+  // Reads them again if they have changed.
+  void update(nb::handle kernel) {
+    if (generation != triton_state.generation) [[unlikely]] {
+      read(kernel);
+    }
+  }
+  void read(nb::handle kernel);
+
+  // Counts a call that goes to Triton's own code. In strict mode, raises for one that would recur.
+  void note_fallback(Fallback reason) const;
+
+  std::uintptr_t generation = 0;
+  Counters* counters = nullptr;
+  bool skipped = false;
+};
 
 // Lives in a Python object in its owner's __dict__, which pickles and copies as an empty tuple. It
 // refers to the owner weakly, as a cycle would keep whatever the owner holds until a collection.
@@ -45,9 +58,7 @@ class Dispatcher {
       found = attach(owner, T::kLayer, []() -> Dispatcher* { return new T; });
     }
     const nb::object keep = nb::steal(found->holder_);
-    if (found->generation_ != triton_state.generation) [[unlikely]] {
-      found->read_settings();
-    }
+    found->settings_.update(owner);
     return body(static_cast<T&>(*found));
   }
 
@@ -59,16 +70,14 @@ class Dispatcher {
   Dispatcher() = default;
 
   PyObject* owner() const { return owner_.ptr(); }
-  const std::string& name() const { return name_; }
-  bool skipped() const { return skipped_; }
-  Counters& counters() const { return *counters_; }
+  const KernelSettings& settings() const { return settings_; }
+  const char* name() const { return settings_.counters->name; }
 
  private:
   struct Holder;
 
   // The caller gets a reference to the holder of the result.
   static Dispatcher* attach(PyObject* owner, Layer layer, Dispatcher* (*create)());
-  void read_settings();
 
   // Saves a dict lookup where there is a GIL. A dispatcher removes its entry when it is deleted.
   static inline std::array<Dispatcher*, 1024> recent_{};
@@ -79,10 +88,7 @@ class Dispatcher {
   Dispatcher* next_ = nullptr;  // in the holder
   std::size_t thread_index_ = 0;
   Layer layer_ = Layer::Jit;
-  bool skipped_ = false;
-  std::uintptr_t generation_ = 0;
-  Counters* counters_ = nullptr;
-  std::string name_;
+  KernelSettings settings_;
 };
 
 }  // namespace kernlaunch

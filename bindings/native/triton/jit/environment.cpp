@@ -29,9 +29,9 @@ void Environment::refresh() {
 
 Fallback Environment::read_knobs(Snapshot& snapshot, nb::handle knobs) {
   snapshot.watch_dict(knobs);
-  runtime_knobs_ = lookup(knobs, names.runtime);
-  if (!runtime_knobs_) return Fallback::Patched;
-  const WatchedObject runtime = snapshot.watch_object(runtime_knobs_);
+  const nb::object runtime_knobs = lookup(knobs, names.runtime);
+  if (!runtime_knobs) return Fallback::Patched;
+  const WatchedObject runtime = snapshot.watch_object(runtime_knobs);
   if (!runtime.get(names.add_stages_inspection_hook).is_none()) return Fallback::InspectionHook;
 
   const nb::object enter = runtime.get(names.launch_enter_hook);

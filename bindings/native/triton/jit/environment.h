@@ -23,7 +23,6 @@ class Environment {
 
   // These describe the last check().
   bool hooks_idle() const { return hooks_idle_; }
-  nb::object runtime_knobs() const { return runtime_knobs_; }
   const nb::object& injected() const { return injected_; }  // options that Triton adds to a call
 
   // Changes whenever the above may have.
@@ -50,7 +49,6 @@ class Environment {
   bool hooks_idle_ = false;
   DeviceLookup lookup_ = DeviceLookup::Python;
   std::uintptr_t generation_ = 0;
-  nb::object runtime_knobs_;
   nb::object injected_;
   nb::object driver_;
 };

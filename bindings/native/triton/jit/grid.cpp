@@ -1,32 +1,40 @@
 #include "bindings/native/triton/jit/grid.h"
 
 #include "bindings/native/cpython/errors.h"
+#include "bindings/native/triton/state.h"
 
 namespace kernlaunch {
+namespace {
 
-GridItems::GridItems(nb::handle grid, const std::string& kernel) {
+Grid read_sequence(nb::handle grid) {
   const Py_ssize_t size = PyObject_Size(grid.ptr());
   if (size < 0 && PyErr_ExceptionMatches(PyExc_TypeError)) {
     PyErr_Clear();
-    refuse(PyExc_TypeError, kernel, ": the grid is ", describe(grid.ptr()),
+    refuse(PyExc_TypeError, "the grid is ", describe(grid.ptr()),
            ", and must be a sequence of one to three ints, such as (n,)");
   }
-  if (checked(static_cast<int>(std::min<Py_ssize_t>(size, 3))) == 0) {
-    refuse(PyExc_IndexError, kernel, ": the grid is empty, and needs one to three ints");
-  }
-  for (int axis = 0; axis < 3; ++axis) {
-    sizes[axis] =
-        axis < size ? own(PyObject_GetItem(grid.ptr(), nb::int_(axis).ptr())) : nb::int_(1);
-  }
+  if (size < 0) nb::raise_python_error();
+  if (size == 0) refuse(PyExc_IndexError, "the grid is empty, and needs one to three ints");
+  const auto read = [&](int axis) {
+    return axis < size ? read_axis(axis, nb::object(grid[nb::int_(axis)]).ptr()) : 1;
+  };
+  return {read(0), read(1), read(2)};
 }
 
-Grid GridItems::read(const std::string& kernel) const {
+}  // namespace
+
+Grid read_any_grid(nb::handle grid, const char* kernel) {
+  Grid sizes;
   try {
-    return {read_axis(0, sizes[0].ptr()), read_axis(1, sizes[1].ptr()),
-            read_axis(2, sizes[2].ptr())};
+    if (!read_plain_grid(grid.ptr(), sizes)) sizes = read_sequence(grid);
   } catch (const std::exception&) {
-    rethrow_with_prefix(kernel + ": ");
+    rethrow_with_prefix(concat(kernel, ": "));
   }
+  if (triton_state.verifying) {
+    triton_state.verifier.attr("check_grid")(kernel, grid,
+                                             nb::make_tuple(sizes.x, sizes.y, sizes.z));
+  }
+  return sizes;
 }
 
 }  // namespace kernlaunch

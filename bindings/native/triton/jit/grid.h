@@ -1,8 +1,6 @@
 // Reading a grid.
 #pragma once
 
-#include <string>
-
 #include "bindings/native/triton/launch/launcher.h"
 
 namespace kernlaunch {
@@ -17,12 +15,7 @@ namespace kernlaunch {
          (sizes.size() < 3 || read_small_int(sizes[2], grid.z));
 }
 
-// The three sizes of any grid that Triton takes, as it passes them to a launcher.
-struct GridItems {
-  GridItems(nb::handle grid, const std::string& kernel);
-  Grid read(const std::string& kernel) const;
-
-  std::array<nb::object, 3> sizes;
-};
+// Any grid that Triton takes. It may run Python. Verify mode checks the result.
+Grid read_any_grid(nb::handle grid, const char* kernel);
 
 }  // namespace kernlaunch

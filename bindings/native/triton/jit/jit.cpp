@@ -27,8 +27,10 @@ nb::object JitDispatcher::dispatch(const Call& call, PyObject* subscript) {
   }
   const Shared<VariantTable> table = tables_[current.device];
   const Shared<Binding> binding = table->binding_for(call);
-  if (!binding || binding->grid.has_value() == !!subscript ||
-      binding->warmup.has_value() == !!subscript) {
+  // `run` needs both keywords, and kernel[grid] supplies both itself.
+  const bool needs_keywords = subscript == nullptr;
+  if (!binding || binding->grid.has_value() != needs_keywords ||
+      binding->warmup.has_value() != needs_keywords) {
     return fall_back(Fallback::BadCall, call, subscript);
   }
   if (binding->warmup && call.args[*binding->warmup] != Py_False &&
@@ -74,7 +76,7 @@ void JitDispatcher::read_key(const BoundCall& bound, KeyReader& reader) const {
 // No user callback has run yet, and from here on there is no falling back.
 nb::object JitDispatcher::launch(const BoundCall& bound, Variant& variant, Launchable& target,
                                  KeyReader& reader) {
-  increment(counters().fast_path);
+  increment(settings().counters->fast_path);
   PyObject* grid =
       bound.subscript ? bound.subscript : bound.call.args[bound.binding.grid.value_or(0)];
   LeadingArgs to{{}, bound.current.stream, target.function};
@@ -92,7 +94,7 @@ void JitDispatcher::submit(const BoundCall& bound, const Launchable& target, Key
   if (target.takes_key_frame && reader.is_packed() && bound.context_device != kNoDevice) {
     launcher.launch_packed(to, reader.frame(), bound.values);
   } else {
-    launcher.launch(to, launcher.plan(), {}, bound.values);
+    launcher.launch(to, {}, bound.values);
   }
 }
 
@@ -109,8 +111,7 @@ nb::object JitDispatcher::launch_after_python(const BoundCall& bound, Variant& v
   nb::object grid = nb::borrow(given_grid);
   Objects values = bound.values;
   nb::object edited;
-  const bool is_function = PyCallable_Check(given_grid);
-  if (is_function) {
+  if (PyCallable_Check(given_grid)) {
     const NamedArguments& named =
         variant.named ? *variant.named : bound.table.name_arguments(variant, values);
     const CallbackDict meta(named.fill(values.data()));
@@ -121,26 +122,15 @@ nb::object JitDispatcher::launch_after_python(const BoundCall& bound, Variant& v
     }
   }
 
-  LeadingArgs to{{}, bound.current.stream, target.function};
-  std::optional<GridItems> items;
-  const bool is_plain = read_plain_grid(grid.ptr(), to.programs);
-  if (!is_plain) to.programs = items.emplace(grid, name()).read(name());
-  if (triton_state.verifying) {
-    triton_state.verifier.attr("check_grid")(
-        name().c_str(), grid, nb::make_tuple(to.programs.x, to.programs.y, to.programs.z));
-  }
-
-  const bool is_known = environment().holds() && environment().generation() == generation &&
-                        target.launcher && variant.kernel.is_still(target);
-  if (is_known && environment().hooks_idle()) {
-    if (is_plain && !is_function) {
-      submit(bound, target, reader, to);
-    } else {
-      target.launcher->launch(to, target.launcher->plan(), {}, values);
-    }
-  } else if (!is_known || !launch_with_hooks(environment(), target, to, values)) {
-    launch_as_triton_does(kernel, grid, items ? *items : GridItems(grid, name()),
-                          nb::int_(reinterpret_cast<std::uintptr_t>(to.stream)), values);
+  const LeadingArgs to{read_any_grid(grid, name()), bound.current.stream, target.function};
+  const bool is_current = environment().holds() && environment().generation() == generation &&
+                          variant.kernel.is_still(target);
+  // Verify mode checks the frame that an ordinary call would send.
+  if (Grid unused; is_current && target.launcher && environment().hooks_idle() &&
+                   read_plain_grid(given_grid, unused)) {
+    submit(bound, target, reader, to);
+  } else {
+    finish_launch(environment(), target, is_current, grid, to, values);
   }
   return kernel;
 }

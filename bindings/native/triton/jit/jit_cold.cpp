@@ -19,7 +19,7 @@ Fallback JitDispatcher::read_guards(KernelGuards& guards) {
   snapshot.watch_word(&environment().generation());
   const WatchedObject kernel = snapshot.watch_object(owner());
   guards.run_is_ours = kernel.resolves_to(names.run, triton_state.our_jit_run);
-  if (skipped()) return Fallback::Skipped;
+  if (settings().skipped) return Fallback::Skipped;
 
   const nb::object hooks = kernel.get(names.pre_run_hooks);
   const nb::object used = kernel.get(names.used_global_vals);
@@ -124,7 +124,7 @@ void JitDispatcher::verify(const BoundCall& bound, nb::handle kernel) const {
 }
 
 nb::object JitDispatcher::fall_back(Fallback reason, const Call& call, PyObject* subscript) {
-  note_fallback(counters(), reason);
+  settings().note_fallback(reason);
   try {
     return run_in_triton(call, subscript);
   } catch (const nb::python_error& error) {
@@ -150,7 +150,7 @@ nb::object JitDispatcher::fall_back_on_argument(const BoundCall& bound, std::siz
   } catch (const InputError&) {
     return fall_back(Fallback::Argument, bound.call, bound.subscript);
   }
-  note_fallback(counters(), Fallback::BadCall);
+  settings().note_fallback(Fallback::BadCall);
   try {
     return run_in_triton(bound.call, bound.subscript);
   } catch (const nb::python_error& error) {
@@ -166,9 +166,7 @@ nb::object JitDispatcher::fall_back_on_argument(const BoundCall& bound, std::siz
 }
 
 nb::object JitDispatcher::run_in_triton(const Call& call, PyObject* subscript) {
-  const auto run = [&](const Call& full) {
-    return full.on_function(triton_state.jit_run, owner());
-  };
+  const auto run = [&](const Call& full) { return full.on(triton_state.jit_run, {owner()}); };
   return subscript ? with_grid(call, subscript, run) : run(call);
 }
 

@@ -6,15 +6,6 @@
 namespace kernlaunch {
 namespace {
 
-nb::object call_with(nb::handle function, std::initializer_list<nb::handle> leading, Objects rest) {
-  ObjectBuffer args(leading.size() + rest.size());
-  std::ranges::copy(rest, std::ranges::transform(leading, args.data(), [](nb::handle object) {
-                            return object.ptr();
-                          }).out);
-  return own(
-      PyObject_Vectorcall(function.ptr(), args.data(), leading.size() + rest.size(), nullptr));
-}
-
 bool adds_metadata(nb::handle kernel) {
   const nb::object function = find_attr(get_attr(kernel, names.src), names.fn);
   return !function || !find_attr(function, names.launch_metadata).is_none();
@@ -31,33 +22,32 @@ nb::object plain_metadata(nb::handle kernel, CUstream stream) {
 
 }  // namespace
 
-bool launch_with_hooks(const Environment& environment, const Launchable& target,
-                       const LeadingArgs& to, Objects values) {
-  if (adds_metadata(target.kernel)) return false;
-  const nb::object knobs = environment.runtime_knobs();
+void finish_launch(const Environment& environment, const Launchable& target, bool is_current,
+                   nb::handle grid, const LeadingArgs& to, Objects values) {
+  const TritonLauncher* launcher = is_current ? target.launcher : nullptr;
+  if (launcher && environment.hooks_idle()) [[likely]] {
+    return launcher->launch(to, {}, values);
+  }
+  const nb::handle kernel = target.kernel;
+  const nb::object knobs =
+      get_attr(nb::object(triton_state.jit_globals[names.knobs]), names.runtime);
   const nb::object enter = get_attr(knobs, names.launch_enter_hook);
   const nb::object exit = get_attr(knobs, names.launch_exit_hook);
-  const nb::object metadata =
-      enter.is_none() ? nb::none() : plain_metadata(target.kernel, to.stream);
-  target.launcher->launch(to, target.launcher->plan(), {metadata.ptr(), enter.ptr(), exit.ptr()},
-                          values);
-  return true;
-}
+  if (launcher && !adds_metadata(kernel)) {
+    const nb::object metadata = enter.is_none() ? nb::none() : plain_metadata(kernel, to.stream);
+    return launcher->launch(to, {metadata.ptr(), enter.ptr(), exit.ptr()}, values);
+  }
 
-void launch_as_triton_does(nb::handle kernel, nb::handle grid, const GridItems& items,
-                           nb::handle stream, Objects values) {
-  const nb::object metadata =
-      call_with(get_attr(kernel, names.launch_metadata), {grid, stream}, values);
+  const Call call{values.data(), values.size(), nullptr};
+  const nb::int_ stream(reinterpret_cast<std::uintptr_t>(to.stream));
+  const nb::object metadata = call.on(get_attr(kernel, names.launch_metadata), {grid, stream});
   // With no enter hook, Triton would go on to launch the handle of a kernel that was unloaded.
   if (find_attr(kernel, names.module).is_none()) get_attr(kernel, names._init_handles)();
   const nb::object run = get_attr(kernel, names.run);
-  const nb::object runtime =
-      get_attr(nb::object(triton_state.jit_globals[names.knobs]), names.runtime);
-  call_with(run,
-            {items.sizes[0], items.sizes[1], items.sizes[2], stream,
-             get_attr(kernel, names.function), get_attr(kernel, names.packed_metadata), metadata,
-             get_attr(runtime, names.launch_enter_hook), get_attr(runtime, names.launch_exit_hook)},
-            values);
+  // The hooks are read again, as loading the kernel may have set them.
+  call.on(run, {nb::int_(to.programs.x), nb::int_(to.programs.y), nb::int_(to.programs.z), stream,
+                get_attr(kernel, names.function), get_attr(kernel, names.packed_metadata), metadata,
+                get_attr(knobs, names.launch_enter_hook), get_attr(knobs, names.launch_exit_hook)});
 }
 
 }  // namespace kernlaunch

@@ -1,6 +1,5 @@
 // kernlaunch.load_triton: a kernel from Triton's cache, on a host that need not have Triton.
 #include "bindings/native/cpython/errors.h"
-#include "bindings/native/module.h"
 #include "bindings/native/standalone/kernels.h"
 #include "bindings/native/triton/launch/kernel_abi.h"
 

@@ -9,7 +9,6 @@
 #include "bindings/native/standalone/buffer.h"
 #include "bindings/native/telemetry/counted_submit.h"
 #include "bindings/native/triton/launch/hooks.h"
-#include "bindings/native/triton/launch/utils.h"
 #include "bindings/native/triton/state.h"
 #include "launcher/module.h"
 

@@ -44,8 +44,9 @@ class TritonLauncher {
   void call(Objects args) const;
 
   // Allocates scratch, runs the hooks, packs `args` and launches.
-  void launch(const LeadingArgs& to, const LaunchPlan& plan, const Hooks& hooks,
-              Objects args) const;
+  void launch(const LeadingArgs& to, const Hooks& hooks, Objects args) const {
+    launch(to, plan_, hooks, args);
+  }
 
   // For a caller that has filled `frame` from `args` itself, one word for each parameter. The
   // frame needs room for two more words. Only for a launcher that takes_key_frame().
@@ -67,6 +68,8 @@ class TritonLauncher {
  private:
   TritonLauncher(nb::handle spec, Signature signature);
 
+  void launch(const LeadingArgs& to, const LaunchPlan& plan, const Hooks& hooks,
+              Objects args) const;
   nb::object allocate(nb::handle allocator, std::size_t scratch, const LeadingArgs& to) const;
   void submit(const LeadingArgs& to, const LaunchPlan& plan, Word* frame, Objects args) const;
   void verify(const Word* frame, Objects args) const;

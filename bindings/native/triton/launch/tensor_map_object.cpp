@@ -4,7 +4,6 @@
 
 #include "bindings/native/cpython/errors.h"
 #include "bindings/native/cpython/types.h"
-#include "bindings/native/module.h"
 #include "bindings/native/triton/launch/descriptor.h"
 #include "bindings/native/triton/state.h"
 
@@ -29,36 +28,27 @@ PyObject* map_address(PyObject* self, PyObject*) {
   return PyLong_FromVoidPtr(&reinterpret_cast<TensorMapObject*>(self)->map);
 }
 
-template <typename Encode>
-nb::object new_map(std::uint64_t address, int swizzle, int element_bytes, int type,
-                   nb::handle block, nb::handle shape, nb::handle strides, int padding, bool im2col,
-                   Encode encode) {
+// The last three arguments make it an im2col map.
+nb::object fill_map(std::uint64_t address, int swizzle, int element_bytes, int type,
+                    nb::handle block, nb::handle shape, nb::handle strides, int padding,
+                    const nb::args& window) {
   return with_error_prefix("the descriptor", [&] {
+    const bool im2col = window.size() == 3;
+    if (!im2col && !window.empty()) refuse(PyExc_TypeError, "takes 8 values, or 11 for im2col");
     TensorMapFormat format{static_cast<CUtensorMapDataType>(type),
                            static_cast<CUtensorMapSwizzle>(swizzle), element_bytes};
     const GlobalTensor tensor = read_global_tensor(address, shape, strides, padding == 1);
     read_extents(block, im2col ? 2 : tensor.rank, format.box, "block shape");
     attach_context();
     nb::object result = own(allocate(tensor_map_type, 0));
-    encode(reinterpret_cast<TensorMapObject*>(result.ptr())->map, format, tensor);
+    CUtensorMap& map = reinterpret_cast<TensorMapObject*>(result.ptr())->map;
+    if (im2col) {
+      encode_im2col(map, format, tensor, read_window(tensor.rank, window[0], window[1], window[2]));
+    } else {
+      encode_tiled_for_triton(map, format, tensor);
+    }
     return result;
   });
-}
-
-nb::object fill_tiled(std::uint64_t address, int swizzle, int element_bytes, int type,
-                      nb::handle block, nb::handle shape, nb::handle strides, int padding) {
-  return new_map(address, swizzle, element_bytes, type, block, shape, strides, padding, false,
-                 encode_tiled_for_triton);
-}
-
-nb::object fill_im2col(std::uint64_t address, int swizzle, int element_bytes, int type,
-                       nb::handle block, nb::handle shape, nb::handle strides, int padding,
-                       nb::handle lower, nb::handle upper, nb::handle element_strides) {
-  return new_map(address, swizzle, element_bytes, type, block, shape, strides, padding, true,
-                 [&](CUtensorMap& map, const TensorMapFormat& format, const GlobalTensor& tensor) {
-                   encode_im2col(map, format, tensor,
-                                 read_window(tensor.rank, lower, upper, element_strides));
-                 });
 }
 
 }  // namespace
@@ -70,8 +60,8 @@ void bind_tensor_maps(nb::module_& module) {
                 {{Py_tp_alloc, allocate}, {Py_tp_free, std::free}, {Py_tp_methods, methods}});
   tensor_map_type = as_type(type);
   module.attr("PyCUtensorMap") = type;
-  module.def("fill_tiled", fill_tiled);
-  module.def("fill_im2col", fill_im2col);
+  module.def("fill_tiled", fill_map);
+  module.def("fill_im2col", fill_map);
 }
 
 }  // namespace kernlaunch

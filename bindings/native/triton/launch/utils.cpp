@@ -1,9 +1,7 @@
-#include "bindings/native/triton/launch/utils.h"
-
+// The parts of Triton's CudaUtils that load a kernel and set its attributes.
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 
-#include "bindings/native/module.h"
 #include "bindings/native/torch/streams.h"
 #include "launcher/module.h"
 #include "signature/text.h"
@@ -76,11 +74,6 @@ int max_active_clusters(Address handle, int shared_bytes, unsigned cluster_size)
 }
 
 }  // namespace
-
-void allow_large_clusters(CUfunction function) {
-  check(driver().FuncSetAttribute(function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
-        "allowing clusters of more than 8 blocks");
-}
 
 void bind_triton_utils(nb::module_& module) {
   module.def("load_binary", load_binary, nb::arg(), nb::arg(), nb::arg(), nb::arg(),

@@ -4,7 +4,6 @@
 #include "bindings/native/cpython/errors.h"
 #include "bindings/native/cpython/functions.h"
 #include "bindings/native/cpython/snapshot.h"
-#include "bindings/native/module.h"
 #include "bindings/native/triton/state.h"
 
 namespace kernlaunch {

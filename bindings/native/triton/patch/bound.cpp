@@ -2,7 +2,6 @@
 
 #include "bindings/native/cpython/errors.h"
 #include "bindings/native/cpython/functions.h"
-#include "bindings/native/module.h"
 #include "bindings/native/triton/jit/compiled.h"
 #include "bindings/native/triton/jit/jit.h"
 #include "bindings/native/triton/jit/subscript.h"

@@ -1,7 +1,6 @@
 // The native bodies of Triton's `run` methods, subscripts and key function.
 #include "bindings/native/cpython/errors.h"
 #include "bindings/native/cpython/functions.h"
-#include "bindings/native/module.h"
 #include "bindings/native/triton/jit/jit.h"
 #include "bindings/native/triton/patch/bound.h"
 #include "bindings/native/triton/state.h"

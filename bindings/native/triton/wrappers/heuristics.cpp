@@ -26,7 +26,7 @@ HeuristicsDispatcher::Plan::Plan(const Call& call, nb::handle arg_names, nb::han
 }
 
 nb::object HeuristicsDispatcher::run(const Call& call) {
-  if (skipped()) return fall_back(Fallback::Skipped, triton_state.heuristics_run, call);
+  if (settings().skipped) return fall_back(Fallback::Skipped, triton_state.heuristics_run, call);
   const nb::object heuristics = get_attr(owner(), names.values);
   const nb::object arg_names = get_attr(owner(), names.arg_names);
   if (!PyDict_CheckExact(heuristics.ptr()) || !NameList::is_list(arg_names)) {

@@ -36,7 +36,7 @@ TunerDispatcher::Plan::Plan(const Call& call, nb::handle arg_names, nb::handle k
 }
 
 nb::object TunerDispatcher::run(const Call& call) {
-  if (skipped()) return fall_back(Fallback::Skipped, triton_state.tuner_run, call);
+  if (settings().skipped) return fall_back(Fallback::Skipped, triton_state.tuner_run, call);
   const nb::object arg_names = get_attr(owner(), names.arg_names);
   if (!NameList::is_list(arg_names) ||
       !triton_state.tuner_run_code.is(PyFunction_GET_CODE(triton_state.tuner_run.ptr()))) {

@@ -37,8 +37,8 @@ class WrapperDispatcher : public Dispatcher {
  protected:
   nb::object fall_back(Fallback reason, nb::handle stock_run, const Call& call) const {
     if (reason != Fallback::Skipped)
-      note_fallback(counters(), reason);  // The kernel below counts that one.
-    return call.on_function(stock_run, owner());
+      settings().note_fallback(reason);  // The kernel below counts that one.
+    return call.on(stock_run, {owner()});
   }
 
   // The plan for this shape of call, made anew if it no longer matches these two attributes.
