@@ -86,4 +86,35 @@ TEST_F(CApi, EachFailureHasItsStatus) {
   EXPECT_EQ(launch(), KERNLAUNCH_OK);
 }
 
+TEST_F(CApi, OptionsOfAnEarlierOrLaterHeaderAreTaken) {
+  struct Later {
+    kernlaunch_options options;
+    int added;
+  } later{options, 0};
+  const auto create = [&](std::size_t size) {
+    kernlaunch_plan_free(plan);
+    return kernlaunch_plan_create_sized(module, "scale", &later.options, size, &plan);
+  };
+  EXPECT_EQ(create(sizeof later), KERNLAUNCH_OK);
+  later.added = 1;
+  EXPECT_EQ(create(sizeof later), KERNLAUNCH_INVALID_ARGUMENT);
+  EXPECT_THAT(kernlaunch_last_error(), HasSubstr("this version of the library lacks"));
+
+  later.options.cluster = {99, 1, 1};  // It lies past the end of the earlier struct.
+  EXPECT_EQ(create(sizeof later.options), KERNLAUNCH_INVALID_ARGUMENT);
+  EXPECT_EQ(create(offsetof(kernlaunch_options, cluster)), KERNLAUNCH_OK);
+  EXPECT_EQ(launch(), KERNLAUNCH_OK);
+}
+
+TEST_F(CApi, SignaturesAreReachedWithoutKnowingTheirSize) {
+  EXPECT_EQ(kernlaunch_abi_version(), KERNLAUNCH_ABI_VERSION);
+  const kernlaunch_signatures* all = nullptr;
+  ASSERT_EQ(kernlaunch_inspect(kPtx.data(), kPtx.size(), &all), KERNLAUNCH_OK);
+  const kernlaunch_signature* scale = kernlaunch_signature_at(all, 0);
+  EXPECT_STREQ(kernlaunch_param_at(scale, 1)->kind, "float32");
+  EXPECT_EQ(kernlaunch_param_at(scale, 2), nullptr);
+  EXPECT_EQ(kernlaunch_signature_at(all, 1), nullptr);
+  kernlaunch_signatures_free(all);
+}
+
 }  // namespace

@@ -98,7 +98,8 @@ Word ArgumentReader::read_torch(const Param& param, PyObject* value) {
   const std::string_view name = std::string_view(dtype).substr(dtype.find('.') + 1);
   const Element element = Element::named(name);
   check_element(param, element, name);
-  // Where the route cannot tell negative and conjugate views, every tensor has to come here.
+  // Where the tensor reader cannot tell negative and conjugate views, every tensor has to come
+  // here.
   if (CudaTensor native; tensor_reader().read(value, native) && tensor_reader().checks_keys()) {
     gil_or_thread_local<TorchElements>()[native.dtype] = element;
   }
