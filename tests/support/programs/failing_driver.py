@@ -1,6 +1,7 @@
 """Fails each of the named driver functions in turn, at every place where kernlaunch calls it."""
 
 import ctypes
+import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -17,6 +18,8 @@ cuda = ctypes.CDLL("libcuda.so.1")
 x, pinned = zeros(64), torch.empty(64).pin_memory()
 compiled = store[(1,)](x, 2.0)
 utils = triton.runtime.driver.active.utils
+# The printf limit cannot be set once a module that may print has launched.
+IMAGE = re.sub(r".*vprintf.*\n", "", BY_HAND.read_text())
 
 
 def triton_calls():
@@ -36,7 +39,7 @@ def triton_calls():
 
 
 def standalone_calls():
-    module, stream, buffer = kernlaunch.load(BY_HAND), Stream(), Buffer(16)
+    module, stream, buffer = kernlaunch.load(IMAGE), Stream(), Buffer(16)
     interface = {**x.__cuda_array_interface__, "stream": stream.handle}
     launch = module["saxpy"].bind(1, 1, shared=100_000)
     launch(1, 1.0, buffer, SimpleNamespace(__cuda_array_interface__=interface))
