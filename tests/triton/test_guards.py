@@ -354,14 +354,18 @@ def test_kernel_outlives_a_cache_that_its_grid_function_clears(driver, kernel, x
     assert driver.launches()[-1]["grid"] == [7, 1, 1]
 
 
-def test_future_in_the_cache_is_left_to_triton(driver, kernel, x):
-    kernel[(1,)](x, 33)
+def test_future_in_the_cache_is_left_to_triton(driver, kernel, x, call):
+    cache = kernel.device_caches[0][0]
+    key, _ = cache.popitem()
+    driver.launches()
     with ThreadPoolExecutor(1) as pool, triton.AsyncCompileMode(pool):
-        kernel.warmup(x, 32, grid=(1,))
-        kernel[(1,)](x, 32)
-    assert type(warm(lambda: kernel[(1,)](x, 32))) is stock.CompiledKernel
-    assert len(driver.launches()) == 5
-    assert "async_compile" in counts()["fallbacks"] or not stock.RELEASE.generic_launch
+        # Triton 3.6 resolves a future that it finds in the cache, but puts none there itself.
+        future = cache[key] = kernel.warmup(x, 32, grid=(1,))
+        before = counts()["fallbacks"].get("async_compile", 0)
+        call()
+        assert counts()["fallbacks"]["async_compile"] == before + 1
+    assert warm(call) is future.result()
+    assert len(driver.launches()) == 4
 
 
 # Captured globals.

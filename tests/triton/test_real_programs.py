@@ -10,6 +10,7 @@ PROGRAM = PROGRAMS / "real_steps.py"
 
 
 def assert_native(warm):
+    assert warm
     for name, counts in warm.items():
         assert counts["fallbacks"] == 0, name
         # Inductor calls a launcher itself, ours or its own, and never Triton's dispatch.
@@ -18,7 +19,9 @@ def assert_native(warm):
 
 def run_with_autograds_thread(*arguments, env, **options):
     """This comes first: a real compile leaves cycles that hold tensors, which moves others."""
-    for rank in run(*arguments, env={**env, "AUTOGRAD_THREAD": "1"}, **options).reports:
+    ranks = run(*arguments, env={**env, "AUTOGRAD_THREAD": "1"}, **options).reports
+    assert ranks
+    for rank in ranks:
         assert_native(rank["warm"])
 
 
