@@ -72,7 +72,7 @@ def outcomes(function):
         except DriverError as error:
             yield "raised" if error.code == 999 else repr(error)
         except RuntimeError as error:  # torch's own calls reach the same functions.
-            yield "torch" if "CUDA error" in str(error) else repr(error)
+            yield "torch" if re.search("CUDA error|torch could not", str(error)) else repr(error)
         else:
             if dryrun.cancel_failure(function):
                 return
