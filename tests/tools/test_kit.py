@@ -116,9 +116,9 @@ def test_kit_goes_on_past_each_kind_of_failure(kit):
         "fails_after_its_check": "failed",
         "raises_inside_its_check": "failed",
         "needs_no_kernel_to_pass_its_check": "failed",
-        "gpu_bad_import.py": "failed",
+        "bad_import.py": "failed",
         "first": "passed",
-        "gpu_bad_exit.py": "crashed",
+        "bad_exit.py": "crashed",
     }
     hung = results["stages"]["tests"]["tests"]["tests/gpu/test_awkward.py::test_hangs"]
     assert "in test_hangs" in hung["detail"]

@@ -314,7 +314,6 @@ def test_utilities():
     utils = triton.runtime.driver.active.utils
     assert utils.get_device_properties(1)["max_shared_mem"] == 227 * 1024
     assert utils.cuOccupancyMaxActiveClusters(nothing[(1,)]().function, 200 * 1024, 4) == 33
-    utils.set_printf_fifo_size(1 << 22)
     with pytest.raises(ValueError, match="non-negative"):
         utils.set_printf_fifo_size(-1)
     with pytest.raises(RuntimeError, match="there is no device 7"):

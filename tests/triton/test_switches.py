@@ -4,9 +4,9 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 import textwrap
 import venv
+from importlib.metadata import distribution
 from pathlib import Path
 
 import pytest
@@ -130,7 +130,7 @@ def target_install(tmp_path_factory):
     venv.create(root / "venv", symlinks=True)
     shutil.copytree(Path(kernlaunch.__file__).parent, root / "target/kernlaunch")
     (root / "target/sitecustomize.py").write_text("import sys; sys.customised = True")
-    folders = [root / "target", SUPPORT, sysconfig.get_path("purelib")]
+    folders = [root / "target", SUPPORT, distribution("torch").locate_file("")]
     return {
         "python": str(root / "venv/bin/python"),
         "env": {"PYTHONPATH": os.pathsep.join(map(str, folders))},
