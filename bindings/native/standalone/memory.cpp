@@ -142,9 +142,9 @@ nb::object export_dlpack(const BufferMemory& self, std::uint8_t code, std::uint8
 
 nb::bytes encode_tensor_map(nb::handle base, int type, int element_bytes, int swizzle,
                             nb::handle shape, nb::handle strides, nb::handle box, bool nan_fill) {
+  const LaunchStream where = LaunchStream::current();
+  const Capture capture = Capture::of(where.stream);
   return with_error_prefix("the array", [&] {
-    const LaunchStream where = LaunchStream::current();
-    const Capture capture = Capture::of(where.stream);
     Word address = 0;
     ArgumentReader(where, capture).read(Param::of(Kind::Pointer), base.ptr(), &address);
     TensorMapFormat format{static_cast<CUtensorMapDataType>(type),
