@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(kernlaunch LANGUAGES CXX)
 
 option(KERNLAUNCH_PYTHON "Build the Python extension" OFF)
+option(KERNLAUNCH_DRY_RUN "Build the dry-run driver. The Python extension and the tests imply it" OFF)
 option(KERNLAUNCH_FUZZ "Build the readers' fuzzer alone, with Clang and sanitizers" OFF)
 set(KERNLAUNCH_LICENCES "" CACHE PATH "A folder of licences to put in the wheel")
 set(KERNLAUNCH_SANITIZE "" CACHE STRING "What to pass to -fsanitize=")
@@ -39,7 +40,9 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
 include(cmake/PackageHeaders.cmake)
 find_package_headers(CUDA_INCLUDE nvidia-cuda-runtime cuda.h)
 
-add_subdirectory(dryrun)
+if(KERNLAUNCH_DRY_RUN OR KERNLAUNCH_PYTHON OR KERNLAUNCH_TESTS)
+  add_subdirectory(dryrun)
+endif()
 
 # A launch crosses all three layers, and is only fast when the compiler sees them together.
 set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
