@@ -27,7 +27,7 @@ def launch(names: list[str], counted: bool) -> None:
     from kernlaunch import dryrun
     from kernlaunch._bench.cases import CASES
 
-    cases = [CASES[name][1]() for name in names]
+    cases = [CASES[name]() for name in names]
     timers = [timeit.Timer(case.statement, globals=case.names) for case in cases]
     for timer in timers:
         timer.timeit(50)

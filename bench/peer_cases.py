@@ -188,7 +188,7 @@ _GROUPS: list[tuple[Any, dict[str, tuple[int, int]], dict[str, Callable[..., Cas
     ),
 ]
 CASES = {
-    f"{name}: {shape}": (2, partial(make, launcher, *counts))
+    f"{name}: {shape}": partial(make, launcher, *counts)
     for make, shapes, launchers in _GROUPS
     for name, launcher in launchers.items()
     for shape, counts in shapes.items()

@@ -41,7 +41,7 @@ def rows_of(
         except BenchError as error:
             print(f"{peer} cannot run {call!r}: {error}")
         else:
-            yield row | {"call": f"{peer}: {call}", "target": 2}
+            yield row | {"call": f"{peer}: {call}"}
 
 
 def main() -> None:

@@ -10,8 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import MutableMapping
 
-_PACKAGE = os.path.dirname(os.path.abspath(__file__))
-_STARTUP_FOLDER = os.path.join(_PACKAGE, "_site")
+_STARTUP_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_site")
 
 
 def pth_file_runs() -> bool:

@@ -29,6 +29,14 @@ class CompileError(RuntimeError):
     """The source did not compile. The message is the compiler's log, with files and lines."""
 
 
+def parse_arch(arch: str | int, *, needs_prefix: bool = False) -> int:
+    """Return 90 for "sm_90a" or "compute_90", and for a bare 90 unless the prefix is needed."""
+    match = re.fullmatch(r"(sm_|compute_)?(\d{2,3})[af]?", str(arch))
+    if not match or (needs_prefix and not match[1]):
+        raise ValueError(f"{arch!r} is not an architecture such as 'sm_90a'")
+    return int(match[2])
+
+
 def _packaged(path: str) -> list[Path]:
     """Return this path in each folder that NVIDIA's Python packages install into."""
     spec = find_spec("nvidia")
@@ -130,8 +138,7 @@ def compile(
         raise TypeError("options and instantiate are lists of strings")
     nvrtc = _nvrtc()
     arch = arch or f"sm_{_native.current_architecture()}"
-    if not re.fullmatch(r"(sm|compute)_\d{2,3}[af]?", arch):
-        raise ValueError(f"{arch!r} is not an architecture such as 'sm_90a'")
+    parse_arch(arch, needs_prefix=True)
     flags = [f"--gpu-architecture={arch}", *options, *(f"-I{folder}" for folder in _includes())]
     texts = [_c_string(text, header) for header, text in (headers or {}).items()]
     names = [_c_string(header, "a header's name") for header in headers or {}]
@@ -164,9 +171,9 @@ def describe() -> str:
     except ImportError:
         return f"not installed; only `compile` needs it: {_REMEDY}"
     headers = {"cuda_fp16.h": "cuda_fp16.h", "libcu++": "cuda/std/array"}
-    missing = [
-        part for part, path in headers.items() if not any((f / path).exists() for f in _includes())
-    ] + ["nvdisasm"] * (not _packaged(_NVDISASM))
+    missing = [k for k, h in headers.items() if not any((f / h).exists() for f in _includes())]
+    if not _packaged(_NVDISASM):
+        missing.append("nvdisasm")
     return f"{major}.{minor}" + (f", without {', '.join(missing)}: {_REMEDY}" if missing else "")
 
 

@@ -7,18 +7,11 @@ from contextlib import contextmanager
 from typing import TypeAlias, TypeGuard, cast
 
 from kernlaunch import _native
-from kernlaunch._compile import Compiled
+from kernlaunch._compile import Compiled, parse_arch
 from kernlaunch._errors import ImageError
 from kernlaunch._signature import Signature
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | Compiled
-
-
-def parse_arch(arch: str | int) -> int:
-    match = re.fullmatch(r"(?:sm_|compute_)?(\d{2,3})[af]?", str(arch))
-    if not match:
-        raise ValueError(f"{arch!r} is not an architecture such as 'sm_90'")
-    return int(match[1])
 
 
 def is_path(source: Source) -> TypeGuard[str | os.PathLike[str]]:
@@ -32,13 +25,11 @@ def opened(source: Source) -> Iterator[bytes | bytearray | memoryview]:
     """Give an image's bytes, and put the file's name on any ImageError."""
     if is_path(source):
         with open(source, "rb") as file:
-            size = os.fstat(file.fileno()).st_size
+            size, limit = os.fstat(file.fileno()).st_size, _native.MAX_IMAGE_BYTES
             try:
-                if size > _native.MAX_IMAGE_BYTES:
-                    raise ImageError(
-                        f"has {size} bytes, and the limit is {_native.MAX_IMAGE_BYTES}"
-                    )
-                yield file.read(size or _native.MAX_IMAGE_BYTES + 1)  # A pipe has no size.
+                if size > limit:
+                    raise ImageError(f"has {size} bytes, and the limit is {limit}")
+                yield file.read(size or limit + 1)  # A pipe has no size.
             except ImageError as error:
                 raise ImageError(f"{os.fspath(source)}: {error}") from None
     elif isinstance(source, Compiled):

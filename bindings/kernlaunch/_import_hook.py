@@ -15,11 +15,6 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def _spec_of(module: object) -> Any:
-    # An ordinary look at a lazy module would load it.
-    return object.__getattribute__(module, "__dict__").get("__spec__")
-
-
 class _Loader:
     """Stands in for a loader until the module runs. The real one may be shared or read-only."""
 
@@ -129,7 +124,9 @@ class ImportHook:
         if self._running:
             return True
         module = sys.modules.get(self._package)
-        spec = _spec_of(module) if isinstance(module, type(sys)) else None
+        # An ordinary look at a lazy module would load it.
+        names = object.__getattribute__(module, "__dict__") if isinstance(module, type(sys)) else {}
+        spec: Any = names.get("__spec__")
         if not getattr(spec, "_initializing", False):
             return False
         if not hasattr(spec, "_kernlaunch_is_following"):

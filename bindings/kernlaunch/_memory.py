@@ -1,7 +1,5 @@
 """Device memory and streams, for programs that have no other CUDA library."""
 
-from __future__ import annotations
-
 import math
 import operator
 import sys
@@ -20,9 +18,8 @@ def describe_buffer(
     """Return the shape, type and first contents of `Buffer(source, dtype)`."""
     stated = None if dtype is None else _dtypes.named(dtype)
     # A NumPy integer is a size, though it has the buffer protocol too. An array is never one.
-    if isinstance(source, tuple) or (
-        hasattr(source, "__index__") and not isinstance(source, Sized)
-    ):
+    is_size = hasattr(source, "__index__") and not isinstance(source, Sized)
+    if is_size or isinstance(source, tuple):
         shape = tuple(map(operator.index, source if isinstance(source, tuple) else [source]))
         if any(size < 0 for size in shape) or math.prod(shape) >= 2**58:
             raise ValueError(f"a buffer cannot have the shape {shape}")

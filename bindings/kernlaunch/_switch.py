@@ -48,6 +48,12 @@ def install(
     _hook.start()
 
 
+def install_if_switched_on() -> None:
+    """Called at start-up, by kernlaunch.pth or by the sitecustomize that stands in for it."""
+    if _settings.is_switched_on():
+        install()
+
+
 def uninstall() -> None:
     """Give Triton its own launcher back, here and in child interpreters started from now on."""
     _hook.stop()

@@ -9,7 +9,6 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,6 +36,7 @@ TRACE_START = rb'^\s*\{[^\n]*"format":\s*"kernlaunch-trace"'
 _FOLDER = Path(__file__).with_name("_dryrun")
 _LIBRARY = "libcuda.so.1"
 _TRACE_FORMAT = "kernlaunch-trace"
+_PROCESS = ctypes.CDLL(None)
 
 
 class Fault(NamedTuple):
@@ -94,6 +94,8 @@ def environment(
         "LD_PRELOAD": in_front("LD_PRELOAD", _LIBRARY),
         "LD_LIBRARY_PATH": in_front("LD_LIBRARY_PATH", _FOLDER),
         "TRITON_LIBCUDA_PATH": str(_FOLDER),
+        # This driver has no /dev/nvidiactl to show that there is a GPU.
+        "KERNLAUNCH_DEVICE_FILE": str(_FOLDER / _LIBRARY),
         "KERNLAUNCH_DRY_RUN_TRACE": "" if trace is None else os.path.abspath(trace),
         "KERNLAUNCH_DRY_RUN_ARCH": str(arch),
         "KERNLAUNCH_DRY_RUN_DEVICES": str(devices),
@@ -129,20 +131,15 @@ def read_trace(path: str | os.PathLike[str]) -> Iterator[dict[str, Any]]:
             raise ValueError(f"{path} is empty, and so is not a kernlaunch trace")
 
 
-@cache
-def _process() -> ctypes.CDLL:
-    return ctypes.CDLL(None)
-
-
 def is_loaded() -> bool:
     """Return whether this process runs on the dry-run driver."""
-    return hasattr(_process(), "kernlaunchDryRunLaunches")
+    return hasattr(_PROCESS, "kernlaunchDryRunLaunches")
 
 
 def _driver() -> ctypes.CDLL:
     if not is_loaded():
         raise RuntimeError("this is not a dry run: start it with `kernlaunch run --dry-run`")
-    return _process()
+    return _PROCESS
 
 
 def fail(function: str, code: int, skip: int = 0) -> None:

@@ -1,7 +1,7 @@
 """The calls that are timed. Each is a statement, with the names that it uses."""
 
 import ctypes
-import importlib.util
+import importlib
 import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -53,12 +53,9 @@ def make_kernel(parameters: list[str], preamble: str = "", body: str = "pass") -
         f"import triton\nimport triton.language as tl\n{preamble}\n"
         f"@triton.jit\ndef kernel({', '.join(parameters)}):\n    {body}\n"
     )
-    spec = importlib.util.spec_from_file_location(path.stem, path)
-    assert spec
-    assert spec.loader
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module.kernel
+    module: dict[str, Any] = {"__name__": path.stem}
+    exec(compile(path.read_text(), path, "exec"), module)
+    return module["kernel"]
 
 
 def make_arguments(tensors: int, ints: int, constexprs: int) -> dict[str, Any]:
@@ -76,6 +73,10 @@ def kernel_for(arguments: dict[str, Any], **source: str) -> Any:
 
 def call(callee: str, positional: list[str], keywords: Iterable[str] = ()) -> str:
     return f"{callee}({', '.join([*positional, *(f'{name}={name}' for name in keywords)])})"
+
+
+def written_out(kernel: Any, arguments: dict[str, Any]) -> Case:
+    return Case(call("kernel[(8,)]", list(arguments)), {"kernel": kernel, **arguments})
 
 
 def launcher_alone(count: int, spread: bool = False) -> Case:
@@ -153,18 +154,13 @@ def descriptors() -> Case:
     base = torch.empty(256, 256, dtype=torch.float16, device="cuda")
     names = {f"d{i}": TensorDescriptor.from_tensor(base, [64, 64]) for i in range(3)}
     body = "d2.store([0, 0], d0.load([0, 0]) + d1.load([0, 0]))"
-    kernel = make_kernel(list(names), body=body)
-    return Case(call("kernel[(8,)]", list(names)), {"kernel": kernel, **names})
+    return written_out(make_kernel(list(names), body=body), names)
 
 
 def tuples() -> Case:
-    values = list(make_arguments(3, 6, 0).values())
-    names = {
-        "tensors": tuple(values[:3]),
-        "sizes": tuple(values[3:6]),
-        "strides": tuple(values[6:]),
-    }
-    return Case(call("kernel[(8,)]", list(names)), {"kernel": make_kernel(list(names)), **names})
+    values = tuple(make_arguments(3, 6, 0).values())
+    names = {"tensors": values[:3], "sizes": values[3:6], "strides": values[6:]}
+    return written_out(make_kernel(list(names)), names)
 
 
 def falling_back() -> Case:
@@ -176,9 +172,7 @@ def falling_back() -> Case:
 def other_constexprs() -> Case:
     names = {"TEXT": "gelu", "SCALE": 0.5, "TYPE": tl.float16, "FUNCTION": make_kernel([])}
     arguments = make_arguments(3, 1, 0) | names
-    return Case(
-        call("kernel[(8,)]", list(arguments)), {"kernel": kernel_for(arguments), **arguments}
-    )
+    return written_out(kernel_for(arguments), arguments)
 
 
 def subclass() -> Case:
@@ -274,43 +268,42 @@ def profiled() -> AbstractContextManager[Any]:
     return kernlaunch.profile(quiet=True) if kernlaunch.is_active() else nullcontext()
 
 
-#: How many times less host time than stock Triton each call has to take, if there is a target.
-CASES: dict[str, tuple[float | None, Callable[[], Case]]] = {
-    "0 arguments": (20, lambda: plain(0)),
-    "5 arguments": (20, lambda: plain(5)),
-    "19 arguments": (20, lambda: plain(19)),
-    "58 arguments, from a tuple": (20, lambda: plain(58, spread=True)),
-    "58 arguments, written out": (20, lambda: plain(58)),
-    "5 arguments, 1 by keyword": (20, lambda: plain(5, keywords=1)),
-    "19 arguments, 11 by keyword": (20, lambda: plain(19, keywords=11)),
-    "15 arguments, all by keyword": (20, lambda: plain(15, keywords=15)),
-    "5 arguments and num_warps": (20, lambda: plain(5, num_warps=8)),
-    "3 captured globals": (20, captured_globals),
-    "8 variants in turn": (20, lambda: alternating(8)),
-    "8 of 1,000 variants in turn": (20, lambda: alternating(1000)),
-    "28 arguments, all by keyword": (10, lambda: plain(28, keywords=28)),
-    "Callable grid with cdiv": (10, callable_grid),
-    "Autotune under 2 heuristics": (10, lambda: tuned(2)),
-    "Autotune under 8 heuristics": (10, lambda: tuned(8)),
-    "3 TMA descriptors": (10, descriptors),
-    "Tuple arguments": (10, tuples),
-    "Fallback (a pre-run hook)": (1, falling_back),
-    "compiled.run, 0 arguments": (5, lambda: launcher_alone(0)),
-    "compiled.run, 19 arguments": (5, lambda: launcher_alone(19)),
-    "compiled.run, 58 arguments, from a tuple": (5, lambda: launcher_alone(58, spread=True)),
-    "compiled.run, 58 arguments, written out": (None, lambda: launcher_alone(58)),
-    "compiled[grid]": (None, compiled_kernel),
-    "kernel.run": (None, lambda: like_five("kernel.run({}, 128, grid=(8,), warmup=False)")),
-    "str, float, dtype and function constexprs": (None, other_constexprs),
-    "A tensor subclass": (None, subclass),
-    "A duck-typed pointer": (None, duck_typed),
-    "A NumPy float as a constexpr": (None, numpy_float),
-    "200 arguments, from a tuple": (None, lambda: plain(200, spread=True)),
-    "A launch hook": (None, lambda: replace(plain(5), during=hooked)),
-    "Two threads": (None, two_threads),
-    "5 arguments, while profiling": (None, lambda: replace(plain(5), during=profiled)),
-    "4 tensors": (None, lambda: tensors(4)),
-    "36 tensors": (None, lambda: tensors(36)),
-    "3 views": (20, views),
-    "3 views, at low addresses": (20, lambda: views(low=True)),
+CASES: dict[str, Callable[[], Case]] = {
+    "0 arguments": lambda: plain(0),
+    "5 arguments": lambda: plain(5),
+    "19 arguments": lambda: plain(19),
+    "58 arguments, from a tuple": lambda: plain(58, spread=True),
+    "58 arguments, written out": lambda: plain(58),
+    "5 arguments, 1 by keyword": lambda: plain(5, keywords=1),
+    "19 arguments, 11 by keyword": lambda: plain(19, keywords=11),
+    "15 arguments, all by keyword": lambda: plain(15, keywords=15),
+    "5 arguments and num_warps": lambda: plain(5, num_warps=8),
+    "3 captured globals": captured_globals,
+    "8 variants in turn": lambda: alternating(8),
+    "8 of 1,000 variants in turn": lambda: alternating(1000),
+    "28 arguments, all by keyword": lambda: plain(28, keywords=28),
+    "Callable grid with cdiv": callable_grid,
+    "Autotune under 2 heuristics": lambda: tuned(2),
+    "Autotune under 8 heuristics": lambda: tuned(8),
+    "3 TMA descriptors": descriptors,
+    "Tuple arguments": tuples,
+    "Fallback (a pre-run hook)": falling_back,
+    "compiled.run, 0 arguments": lambda: launcher_alone(0),
+    "compiled.run, 19 arguments": lambda: launcher_alone(19),
+    "compiled.run, 58 arguments, from a tuple": lambda: launcher_alone(58, spread=True),
+    "compiled.run, 58 arguments, written out": lambda: launcher_alone(58),
+    "compiled[grid]": compiled_kernel,
+    "kernel.run": lambda: like_five("kernel.run({}, 128, grid=(8,), warmup=False)"),
+    "str, float, dtype and function constexprs": other_constexprs,
+    "A tensor subclass": subclass,
+    "A duck-typed pointer": duck_typed,
+    "A NumPy float as a constexpr": numpy_float,
+    "200 arguments, from a tuple": lambda: plain(200, spread=True),
+    "A launch hook": lambda: replace(plain(5), during=hooked),
+    "Two threads": two_threads,
+    "5 arguments, while profiling": lambda: replace(plain(5), during=profiled),
+    "4 tensors": lambda: tensors(4),
+    "36 tensors": lambda: tensors(36),
+    "3 views": views,
+    "3 views, at low addresses": lambda: views(low=True),
 }

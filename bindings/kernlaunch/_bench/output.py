@@ -23,24 +23,21 @@ def _markdown(rows: list[list[str]], widths: Sequence[int] = ()) -> str:
     return "\n".join(_line(row, widths) for row in [rows[0], rule, *rows[1:]])
 
 
-def _cells(row: dict[str, Any], dry_run: bool) -> list[str]:
-    ours, last = row["ours"]["total"], "" if dry_run else f"{row['floor']:.0f}"
+def _cells(row: dict[str, Any]) -> list[str]:
+    ours, bare = row["ours"]["total"], f"{row['floor']:.0f}"
     if "theirs" not in row:
-        return [row["call"], "", f"{ours:.0f}", "", "", last]
+        return [row["call"], "", f"{ours:.0f}", "", "", bare]
     theirs, (low, ratio, high) = row["theirs"]["total"], row["ratio"]
-    if dry_run and row["target"]:
-        last = f"{row['target']}x" + " missed" * (ratio < row["target"])
     times = [f"{time:.0f}" for time in (theirs, ours, theirs - ours)]
-    return [row["call"], *times, f"{ratio:.1f}x ({low:.1f}-{high:.1f})", last]
+    return [row["call"], *times, f"{ratio:.1f}x ({low:.1f}-{high:.1f})", bare]
 
 
 def _table_of_calls(results: dict[str, Any], other: str) -> str:
-    dry_run, errors = results["dry_run"], results.get("errors", {})
-    timed = {row["call"]: _cells(row, dry_run) for row in results["rows"]}
-    failed = {name: [name, "", "failed", "", "", ""] for name in errors}
+    timed = {row["call"]: _cells(row) for row in results["rows"]}
+    failed = {name: [name, "", "failed", "", "", ""] for name in results.get("errors", {})}
     names = results.get("calls", timed)
-    headings = ["Call", f"{other}, ns", "kernlaunch, ns", "Saved, ns"]
-    headings += ["Ratio (quartiles)", "Target"] if dry_run else ["Ratio of totals", "Bare, ns"]
+    ratio = "Ratio (quartiles)" if results["dry_run"] else "Ratio of totals"
+    headings = ["Call", f"{other}, ns", "kernlaunch, ns", "Saved, ns", ratio, "Bare, ns"]
     rows = [cells for name in names if (cells := timed.get(name) or failed.get(name))]
     return _markdown([headings, *rows], [max(map(len, names)), 9, 14, 9, 19, 10])
 
@@ -68,9 +65,7 @@ def as_chart(results: dict[str, Any], other: str = "stock Triton") -> str:
     """Each row has a dot for either side, on a logarithmic axis."""
     rows, left, width, step, top = results["rows"], 360, 440, 22, 76
     part = "overhead" if results["dry_run"] else "total"
-    title = "Host time per launch, " + (
-        "above the bare driver call" if results["dry_run"] else "with the driver's"
-    )
+    scope = "above the bare driver call" if results["dry_run"] else "with the driver's"
     sides = [side for side in ("theirs", "ours") if side in rows[0]]
     times = [row[side][part] for row in rows for side in sides]
     first = math.floor(math.log10(min(times)))
@@ -89,7 +84,7 @@ def as_chart(results: dict[str, Any], other: str = "stock Triton") -> str:
 
     parts = [
         '<rect width="100%" height="100%" fill="white"/>',
-        text(12, 24, title, 'font-size="16" font-weight="600"'),
+        text(12, 24, f"Host time per launch, {scope}", 'font-size="16" font-weight="600"'),
         text(12, 44, f"{_source(results)}; {results['cpu']}. Less is better.", 'fill="#555"'),
         *(dot(left + 160, 40, "ours"), text(left + 170, 44, "kernlaunch")),
         *(dot(left + 270, 40, "theirs"), text(left + 280, 44, other)),
@@ -110,8 +105,5 @@ def as_chart(results: dict[str, Any], other: str = "stock Triton") -> str:
         parts += [dot(at, y, side) for side, at in ends.items()]
     size = f'width="{left + width + 80}" height="{bottom + 22}"'
     style = 'font-family="sans-serif" font-size="12"'
-    return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" {size} {style}>\n'
-        + "\n".join(parts)
-        + "\n</svg>\n"
-    )
+    opening = f'<svg xmlns="http://www.w3.org/2000/svg" {size} {style}>'
+    return "\n".join([opening, *parts, "</svg>\n"])

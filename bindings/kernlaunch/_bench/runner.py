@@ -16,7 +16,7 @@ from typing import Any
 from kernlaunch import _children, dryrun
 
 FORMAT = "kernlaunch-bench"
-VERSION = 2
+VERSION = 3
 
 CASES = "kernlaunch._bench.cases"
 #: Seconds after which a case is taken to have hung. Importing torch from a cold disk gets more.
@@ -99,7 +99,7 @@ class Worker:
         self._stop()
 
 
-def _take_turns(rounds: int, *requests: tuple[Worker, tuple[str, ...]]) -> list[tuple[Any, ...]]:
+def _alternate(rounds: int, *requests: tuple[Worker, tuple[str, ...]]) -> list[tuple[Any, ...]]:
     results = [[worker.ask(*request) for worker, request in requests] for _ in range(rounds)]
     return list(zip(*results, strict=True))
 
@@ -114,9 +114,9 @@ def compare(
     """
     cases = {label: case for label, case in (("theirs", theirs), ("ours", ours)) if case}
     timed = [(worker, ("time_case", name)) for worker, name in cases.values()]
-    *sides, floors = _take_turns(rounds, *timed, (ours[0], ("time_floor",)))
+    *sides, floors = _alternate(rounds, *timed, (ours[0], ("time_floor",)))
     floor = statistics.median(floors)
-    row: dict[str, Any] = {"floor": floor * 1e9, "target": sides[0][0]["target"]}
+    row: dict[str, Any] = {"floor": floor * 1e9}
     compared = []
     for label, side in zip(cases, sides, strict=True):
         times = [result["total"] for result in side]
@@ -159,15 +159,6 @@ def _one_off_costs(worker: Worker, switch_on: bool, dry_run: bool) -> dict[str, 
     }
 
 
-def _time_call(
-    name: str, stock: Worker | None, ours: Worker, rounds: int, dry_run: bool
-) -> dict[str, Any]:
-    for worker in filter(None, (stock, ours)):
-        worker.ask("check_by_capture", name)
-    theirs = (stock, name) if stock else None
-    return {"call": name, **compare(theirs, (ours, name), rounds, dry_run)}
-
-
 def beside_stock(only: Sequence[str], rounds: int, dry_run: bool) -> Iterator[dict[str, Any]]:
     """Yield the results so far, each time that they grow. What fails is noted in them."""
     dry_run = dry_run or dryrun.is_loaded()
@@ -181,15 +172,14 @@ def beside_stock(only: Sequence[str], rounds: int, dry_run: bool) -> Iterator[di
 
         ours = new_worker(True)
         try:
-            about = ours.ask("describe")
+            description = ours.ask("describe")
         except BenchError as error:
-            raise BenchError(
-                f"{error}" + ". Without a GPU, add --dry-run" * (not dry_run)
-            ) from None
-        names = [name for name in about.pop("cases") if not only or any(p in name for p in only)]
+            advice = "" if dry_run else ". Without a GPU, add --dry-run"
+            raise BenchError(f"{error}{advice}") from None
+        names = [n for n in description.pop("cases") if not only or any(p in n for p in only)]
         if not names:
             raise BenchError(f"no call's name contains {' or '.join(only)}")
-        results |= about | {"calls": names}
+        results |= description | {"calls": names}
 
         stock: Worker | None
         try:
@@ -207,7 +197,10 @@ def beside_stock(only: Sequence[str], rounds: int, dry_run: bool) -> Iterator[di
 
         for name in names:
             try:
-                results["rows"].append(_time_call(name, stock, ours, rounds, dry_run))
+                for worker in filter(None, (stock, ours)):
+                    worker.ask("check_by_capture", name)
+                row = compare((stock, name) if stock else None, (ours, name), rounds, dry_run)
+                results["rows"].append({"call": name, **row})
             except BenchError as error:
                 results["errors"][name] = str(error)
             yield results

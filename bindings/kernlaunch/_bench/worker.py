@@ -21,12 +21,12 @@ import torch
 import triton
 
 import kernlaunch
-from kernlaunch import _native, dryrun
+from kernlaunch import _native, _settings, dryrun
 from kernlaunch._bench.cases import LAUNCHES, Case, call_driver, make_kernel
 
 CASES = importlib.import_module(sys.argv[1]).CASES
 
-_SWITCHED_ON = os.environ["KERNLAUNCH"] == "1"
+_SWITCHED_ON = _settings.is_switched_on()
 _RELAXED_CAPTURE = 2
 
 
@@ -49,7 +49,7 @@ def _seconds(statement: str, case: Case) -> float:
 
 
 def _make_warm(name: str) -> Case:
-    case: Case = CASES[name][1]()
+    case: Case = CASES[name]()
     for _ in range(3):
         exec(case.statement, dict(case.names))
     return case
@@ -92,7 +92,7 @@ def time_case(name: str) -> dict[str, Any]:
         raise RuntimeError(f"kernlaunch made {ours} of the {LAUNCHES} launches")
     callbacks = _seconds(case.callbacks, case) if case.callbacks != "pass" else 0
     torch.cuda.synchronize()  # A fault is this case's, and the next side finds the GPU idle.
-    return {"total": total, "callbacks": callbacks, "target": CASES[name][0]}
+    return {"total": total, "callbacks": callbacks}
 
 
 @cache

@@ -8,6 +8,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from kernlaunch import _outputs
+from kernlaunch._bench import output, runner
+
 
 def _rounds(text: str) -> int:
     if int(text) < 2:
@@ -15,30 +18,15 @@ def _rounds(text: str) -> int:
     return int(text)
 
 
-def register(commands: Any) -> None:
-    parser = commands.add_parser("bench", help="time launches here, beside stock Triton")
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("only", nargs="*", help="time the calls whose names contain one of these")
     parser.add_argument("--dry-run", action="store_true", help="use a driver that returns at once")
     parser.add_argument("--rounds", type=_rounds, default=21, help="default: 21")
     parser.add_argument("--json", type=Path, metavar="FILE", help="save every figure")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="save a chart, as SVG")
-    parser.set_defaults(main=main)
-
-
-def _save(results: dict[str, Any], arguments: argparse.Namespace) -> None:
-    from kernlaunch import _outputs
-    from kernlaunch._bench import output
-
-    if arguments.json:
-        _outputs.save(arguments.json, json.dumps(results, indent=1))
-    if arguments.chart:
-        _outputs.save(arguments.chart, output.as_chart(results))
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from kernlaunch import _outputs
-    from kernlaunch._bench import output, runner
-
     if missing := [name for name in ("torch", "triton") if not find_spec(name)]:
         raise runner.BenchError(f"it needs {' and '.join(missing)}")
     if arguments.json:
@@ -60,6 +48,8 @@ def main(arguments: argparse.Namespace) -> int:
                 print(f"kernlaunch bench: {name}: {error}", file=sys.stderr)
             printed, explained = len(text), len(results["errors"])
     finally:
-        if results.get("rows"):
-            _save(results, arguments)
+        if results.get("rows") and arguments.json:
+            _outputs.save(arguments.json, json.dumps(results, indent=1))
+        if results.get("rows") and arguments.chart:
+            _outputs.save(arguments.chart, output.as_chart(results))
     return 1 if results["errors"] else 0

@@ -6,8 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import kernlaunch
-from kernlaunch import _outputs
+from kernlaunch import _compile, _native, _outputs
 
 # Each kind of output, what it is called, and how an earlier one is told from a file of the user's.
 _KINDS = {
@@ -24,8 +23,7 @@ def _kinds(text: str) -> list[str]:
     return [kind for kind in _KINDS if kind in asked]
 
 
-def register(commands: Any) -> None:
-    parser = commands.add_parser("compile", help="compile CUDA C++ with NVRTC")
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=Path)
     parser.add_argument("--arch", help="such as sm_90a; by default, the current device's")
     parser.add_argument(
@@ -37,7 +35,6 @@ def register(commands: Any) -> None:
     listed: dict[str, Any] = {"action": "append", "default": []}
     parser.add_argument("--instantiate", metavar="NAME", help="a template kernel", **listed)
     parser.add_argument("--option", help="for NVRTC, as in --option=-DSIZE=4", **listed)
-    parser.set_defaults(main=main)
 
 
 def _targets(source: Path, output: str | None, kinds: list[str] | None) -> dict[str, Path]:
@@ -59,8 +56,6 @@ def _targets(source: Path, output: str | None, kinds: list[str] | None) -> dict[
 
 
 def _current_arch() -> str:
-    from kernlaunch import _native
-
     try:
         return f"sm_{_native.current_architecture()}"
     except RuntimeError as error:
@@ -77,7 +72,7 @@ def main(arguments: argparse.Namespace) -> int:
         _outputs.check(target, *_KINDS[kind])
 
     arch = arguments.arch or _current_arch()
-    compiled = kernlaunch.compile(
+    compiled = _compile.compile(
         text,
         arch,
         options=[f"-I{source.parent}", *arguments.option],

@@ -13,7 +13,6 @@ from contextlib import ExitStack, redirect_stderr
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import kernlaunch
 from kernlaunch import _children, _settings, dryrun
@@ -35,10 +34,8 @@ class Caution(Exception):
     """The same for something that launches can live with."""
 
 
-def register(commands: Any) -> None:
-    parser = commands.add_parser("doctor", help="check that kernels can be launched here")
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     program.add_dry_run_options(parser)
-    parser.set_defaults(main=partial(main, parser))
 
 
 def _switch() -> str:
@@ -147,10 +144,8 @@ def _layers() -> str:
             state = f"kernlaunch's; the code is as in Triton {proof.release_of(layer)}"
         else:
             unwanted = _settings.flag("launcher_only") and layer in pieces.DISPATCH_LAYERS
-            reason = layers.why_not(layer) or (
-                "launcher-only mode" if unwanted else "kernlaunch is off"
-            )
-            state = f"Triton's own: {reason}"
+            otherwise = "launcher-only mode" if unwanted else "kernlaunch is off"
+            state = f"Triton's own: {layers.why_not(layer) or otherwise}"
         rows.append(f"{layer.name + ':':<24}{state}")
     if patch.why_off or any(map(layers.why_not, pieces.LAYERS)):
         off = [f"kernlaunch is off: {patch.why_off}."] if patch.why_off else []
@@ -185,8 +180,8 @@ def _examine(name: str, check: Callable[[], str] | None) -> bool:
     return status in ("ok", "warn")
 
 
-def main(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
-    program.restart_if_dry_run(parser, arguments)
+def main(arguments: argparse.Namespace) -> int:
+    program.restart_if_dry_run(arguments)
     print(f"kernlaunch {kernlaunch.__version__} on Python {platform.python_version()}")
     passed: dict[str, bool] = {}
 

@@ -3,27 +3,20 @@
 import argparse
 import re
 import zipfile
-from functools import partial
 from importlib.util import find_spec
-from typing import Any
 
 from kernlaunch._fingerprints import Build, describe, maintenance
 from kernlaunch._triton import pieces, proof
 
 
-def register(commands: Any) -> None:
-    parser = commands.add_parser(
-        "fingerprints",
-        help="compare a Triton's code with the releases that kernlaunch knows",
-        description="Nothing of the Triton is imported. Exits with 1 if a layer would step back.",
-    )
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.description = "Nothing of Triton is imported. Exits with 1 if a layer would step back."
     parser.add_argument(
         "paths", nargs="*", metavar="TRITON", help="a wheel or a folder; default: the installed one"
     )
     action = parser.add_mutually_exclusive_group()
     action.add_argument("--against", metavar="TRITON", help="also show a diff from this Triton")
     action.add_argument("--write", metavar="FILE", help="record these releases in FILE instead")
-    parser.set_defaults(main=partial(main, parser))
 
 
 def _installed() -> str:
@@ -82,13 +75,13 @@ def _write(path: str, builds: list[tuple[str, Build]]) -> None:
         print(f"The pieces have changed since {', '.join(outdated)}: record those again too.")
 
 
-def main(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
+def main(arguments: argparse.Namespace) -> int:
     try:
         paths = arguments.paths or [_installed()]
         builds = [_open(path) for path in paths]
         old = _open(arguments.against) if arguments.against else None
     except ValueError as error:
-        parser.error(str(error))
+        arguments.parser.error(str(error))
     if arguments.write:
         _write(arguments.write, builds)
         return 0

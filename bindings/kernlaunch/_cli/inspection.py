@@ -8,12 +8,10 @@ from typing import Any
 import kernlaunch
 
 
-def register(commands: Any) -> None:
-    parser = commands.add_parser("inspect", help="print the signature of each kernel in a file")
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=Path, help="PTX, a cubin, a fatbin or LLVM IR")
     parser.add_argument("--arch", help="read only what such a device would run of a fatbin")
     parser.add_argument("--json", action="store_true", help="print JSON, and not a table")
-    parser.set_defaults(main=main)
 
 
 def _as_json(signature: "kernlaunch.Signature") -> dict[str, Any]:
@@ -28,12 +26,13 @@ def _as_table(signature: "kernlaunch.Signature") -> str:
     for field, value in list(signature._asdict().items())[2:]:
         if value:
             lines.append(f"  {field.replace('_', ' ')}{'' if value is True else f': {value}'}")
+    if not signature.params:
+        return "\n".join([*lines, "  no parameters"])
     rows = [(i, p.kind, p.size, p.align, p.offset) for i, p in enumerate(signature.params)]
-    for row in [("#", "kind", "size", "align", "offset"), *rows] if rows else []:
-        lines.append(
-            "  {:>3}  {:<11}{:>5}{:>7}{:>8}".format(*("-" if c is None else c for c in row))
-        )
-    return "\n".join(lines if rows else [*lines, "  no parameters"])
+    for row in [("#", "kind", "size", "align", "offset"), *rows]:
+        cells = ("-" if cell is None else cell for cell in row)
+        lines.append("  {:>3}  {:<11}{:>5}{:>7}{:>8}".format(*cells))
+    return "\n".join(lines)
 
 
 def main(arguments: argparse.Namespace) -> int:

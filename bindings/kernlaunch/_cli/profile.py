@@ -3,11 +3,12 @@
 import argparse
 import sys
 from contextlib import suppress
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from kernlaunch import _outputs, dryrun
 from kernlaunch._cli import errors, program
+from kernlaunch._profile.recording import FOLDER_VARIABLE, Recording
+from kernlaunch._profile.report import Report
 
 
 class _Output(NamedTuple):
@@ -35,10 +36,8 @@ _OUTPUTS = {
 }
 
 
-def register(commands: Any) -> None:
-    parser, _ = program.add_command(
-        commands, "profile", "show where the host time of launches goes"
-    )
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    program.add_arguments(parser)
     parser.add_argument(
         "--compare",
         action="store_true",
@@ -46,7 +45,6 @@ def register(commands: Any) -> None:
     )
     for name, output in _OUTPUTS.items():
         parser.add_argument(f"--{name}", metavar="FILE", help=output.summary)
-    parser.set_defaults(main=partial(main, parser))
 
 
 def _check(name: str, path: str) -> None:
@@ -55,7 +53,7 @@ def _check(name: str, path: str) -> None:
     _outputs.check(path, _OUTPUTS[name].kind, _OUTPUTS[name].start)
 
 
-def _save(report: Any, outputs: dict[str, str]) -> bool:
+def _save(report: Report, outputs: dict[str, str]) -> bool:
     """Save as many of the outputs as can be, and return whether that was all of them."""
     saved_all = True
     for name, path in outputs.items():
@@ -70,21 +68,16 @@ def _save(report: Any, outputs: dict[str, str]) -> bool:
     return saved_all
 
 
-def main(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
-    from kernlaunch._profile.recording import FOLDER_VARIABLE, Recording
-
-    command, variables = (
-        program.command_line(parser, arguments),
-        program.environment(parser, arguments),
-    )
+def main(arguments: argparse.Namespace) -> int:
+    command, variables = program.command_line(arguments), program.environment(arguments)
     outputs = {name: path for name in _OUTPUTS if (path := getattr(arguments, name))}
     for name, path in outputs.items():
         try:
             _check(name, path)  # Found out now, and not after the program has run.
         except OSError as error:
-            parser.error(f"--{name}: {errors.describe(error)}")
+            arguments.parser.error(f"--{name}: {errors.describe(error)}")
 
-    def record(**extra: str) -> tuple[int, Any]:
+    def record(**extra: str) -> tuple[int, Report]:
         recording = Recording()
         status = program.run(command, {**variables, FOLDER_VARIABLE: recording.path, **extra})
         return status, recording.finish(arguments.dry_run or dryrun.is_loaded())

@@ -47,17 +47,14 @@ def add_dry_run_options(parser: argparse.ArgumentParser) -> Any:
     return group
 
 
-def _check_dry_run_options(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
+def _check_dry_run_options(arguments: argparse.Namespace) -> None:
     for option in ("trace", "arch", "devices", "fail", "max_launches"):
         if not arguments.dry_run and getattr(arguments, option, None) is not None:
-            parser.error(f"--{option.replace('_', '-')} needs --dry-run")
+            arguments.parser.error(f"--{option.replace('_', '-')} needs --dry-run")
 
 
 def _dry_run_environment(
-    parser: argparse.ArgumentParser,
-    arguments: argparse.Namespace,
-    base: dict[str, str],
-    trace: str | None = None,
+    arguments: argparse.Namespace, base: dict[str, str], trace: str | None = None
 ) -> dict[str, str]:
     limit = arguments.max_launches
     try:
@@ -70,47 +67,42 @@ def _dry_run_environment(
             base=base,
         )
     except (OSError, ValueError) as error:
+        parser: argparse.ArgumentParser = arguments.parser
         parser.error(str(error))
 
 
-def restart_if_dry_run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
+def restart_if_dry_run(arguments: argparse.Namespace) -> None:
     """For a command that uses CUDA itself: with --dry-run, start it again on the dry-run driver."""
-    _check_dry_run_options(parser, arguments)
+    _check_dry_run_options(arguments)
     if arguments.dry_run and not os.environ.pop(_RESTARTED, None):
-        variables = _dry_run_environment(parser, arguments, {**os.environ, _RESTARTED: "1"})
+        variables = _dry_run_environment(arguments, {**os.environ, _RESTARTED: "1"})
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], variables)
 
 
-def add_command(commands: Any, name: str, summary: str) -> tuple[argparse.ArgumentParser, Any]:
-    """Return the new command's parser, and its group of dry-run options."""
-    parser = commands.add_parser(
-        name,
-        help=summary,
-        usage=f"kernlaunch {name} [options] (SCRIPT | -m MODULE) [ARGUMENT ...]",
-        allow_abbrev=False,
-    )
+def add_arguments(parser: argparse.ArgumentParser) -> Any:
+    """Add the program and the dry-run options, and return the group of those options."""
+    parser.usage = "%(prog)s [options] (SCRIPT | -m MODULE) [ARGUMENT ...]"
+    parser.allow_abbrev = False
     parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
     parser.add_argument("script", nargs=argparse.REMAINDER, help="the script and its arguments")
-    return parser, add_dry_run_options(parser)
+    return add_dry_run_options(parser)
 
 
-def command_line(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> list[str]:
+def command_line(arguments: argparse.Namespace) -> list[str]:
     if arguments.module:
         program = ["-m", *arguments.module, *arguments.script]
     else:
-        program = arguments.script[arguments.script[:1] == ["--"] :]
+        program = arguments.script[1:] if arguments.script[:1] == ["--"] else arguments.script
     if not program:
-        parser.error("give a script, or -m and a module")
-    _check_dry_run_options(parser, arguments)
+        arguments.parser.error("give a script, or -m and a module")
+    _check_dry_run_options(arguments)
     return [sys.executable, *program]
 
 
-def environment(
-    parser: argparse.ArgumentParser, arguments: argparse.Namespace, trace: str | None = None
-) -> dict[str, str]:
+def environment(arguments: argparse.Namespace, trace: str | None = None) -> dict[str, str]:
     base = dict(os.environ)
     _children.include(base)
-    return _dry_run_environment(parser, arguments, base, trace) if arguments.dry_run else base
+    return _dry_run_environment(arguments, base, trace) if arguments.dry_run else base
 
 
 def run(command: list[str], variables: dict[str, str]) -> int:
@@ -121,9 +113,8 @@ def run(command: list[str], variables: dict[str, str]) -> int:
     with suppress(OSError), open("/dev/tty", "rb") as terminal:
         in_foreground = os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
     for number in (signal.SIGINT, signal.SIGTERM):
-        passed_on = number == signal.SIGTERM or not in_foreground
-        signal.signal(
-            number, (lambda n, _: process.send_signal(n)) if passed_on else lambda *_: None
-        )
+        signal.signal(number, lambda number, _: process.send_signal(number))
+    if in_foreground:
+        signal.signal(signal.SIGINT, lambda *_: None)
     status = process.wait()
     return status if status >= 0 else 128 - status

@@ -11,7 +11,6 @@ from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 from kernlaunch import _outputs, dryrun
@@ -24,12 +23,9 @@ _TRACE_LOST = 74
 _STOPPED = 75
 
 
-def register(commands: Any) -> None:
-    parser, dry_run = program.add_command(
-        commands, "run", "run a Python program with kernlaunch on"
-    )
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    dry_run = program.add_arguments(parser)
     dry_run.add_argument("--trace", metavar="FILE", help="save what was launched, as JSON lines")
-    parser.set_defaults(main=partial(main, parser))
 
 
 class _Summary:
@@ -99,19 +95,19 @@ def _file_in_memory() -> Iterator[str]:
         yield f"{os.path.realpath('/proc/self')}/fd/{file.fileno()}"
 
 
-def main(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
-    command = program.command_line(parser, arguments)
+def main(arguments: argparse.Namespace) -> int:
+    command = program.command_line(arguments)
     if not arguments.dry_run:
-        os.execve(sys.executable, command, program.environment(parser, arguments))
+        os.execve(sys.executable, command, program.environment(arguments))
 
     is_saved = arguments.trace is not None
     if is_saved:
         try:
             _outputs.check(arguments.trace, "a trace", dryrun.TRACE_START)
         except OSError as error:
-            parser.error(f"--trace: {error}")
+            arguments.parser.error(f"--trace: {error}")
     with _outputs.aside(arguments.trace) if is_saved else _file_in_memory() as trace:
-        variables = program.environment(parser, arguments, trace)
+        variables = program.environment(arguments, trace)
         ended = threading.Event()
         with ThreadPoolExecutor(1) as pool:
             following = pool.submit(_follow, trace, ended, is_saved=is_saved)

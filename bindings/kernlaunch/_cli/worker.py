@@ -1,15 +1,13 @@
 """`kernlaunch worker`: serve compile, load and launch requests on standard input and output."""
 
 import argparse
-from typing import Any
+
+from kernlaunch._worker import server
 
 
-def register(commands: Any) -> None:
-    parser = commands.add_parser("worker", help="serve kernlaunch.connect() on standard streams")
-    parser.set_defaults(main=main)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """It takes none."""
 
 
 def main(_: argparse.Namespace) -> int:
-    from kernlaunch._worker import server
-
     return server.serve()

@@ -9,34 +9,17 @@ whole file, and a digest of the bytecode that each CPython makes of each piece. 
 anything. Where one does not match, the source is parsed or compiled.
 """
 
-from __future__ import annotations
-
-import hashlib
 import json
 import sys
+from collections.abc import Callable, Iterable
+from functools import cache
 from types import CodeType, FunctionType
+from typing import Any
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
-    from typing import Any
-
-    from kernlaunch._fingerprints.source import CFile, PythonFile
+from kernlaunch._fingerprints.hashing import digest
+from kernlaunch._fingerprints.source import CFile, PythonFile
 
 FORMAT = 1
-
-
-def digest(data: bytes | str) -> str:
-    data = data.encode(errors="surrogatepass") if isinstance(data, str) else data
-    return hashlib.sha256(data).hexdigest()[:16]
-
-
-def _file_digest(file: str, data: bytes) -> str:
-    """Vendors' builds differ from a release in their version, and often in nothing else."""
-    if file == "__init__.py":
-        lines = data.splitlines(keepends=True)
-        data = b"".join(line for line in lines if not line.startswith(b"__version__ = "))
-    return digest(data)
 
 
 def split(piece: str) -> tuple[str, str]:
@@ -119,36 +102,27 @@ class Build:
         record: Record | None = None,
         embeds_c: Iterable[str] = (),
     ) -> None:
-        self._read = read
         self._releases = list(record.releases.values()) if record else []
-        self._bytecode = set(
-            record.bytecode.get(sys.implementation.cache_tag, ()) if record else ()
-        )
+        self._bytecode = record.bytecode.get(sys.implementation.cache_tag, []) if record else []
         self._embeds_c = set(embeds_c)
-        self._files: dict[str, tuple[bytes | None, str | None]] = {}
-        self._parsed: dict[str, CFile | PythonFile] = {}
-        self._fingerprints: dict[str, str | None] = {}
+        self._read = cache(read)
+        self.file_digest = cache(self._digest_file)
+        self.parsed = cache(self._parse)
+        self.fingerprint = cache(self._find_fingerprint)
 
-    def file_digest(self, file: str) -> str | None:
-        if file not in self._files:
-            data = self._read(file)
-            self._files[file] = data, None if data is None else _file_digest(file, data)
-        return self._files[file][1]
+    def _digest_file(self, file: str) -> str | None:
+        """Vendors' builds differ from a release in their version, and often in nothing else."""
+        if (data := self._read(file)) is None:
+            return None
+        if file == "__init__.py":
+            lines = data.splitlines(keepends=True)
+            data = b"".join(line for line in lines if not line.startswith(b"__version__ = "))
+        return digest(data)
 
-    def parsed(self, file: str) -> CFile | PythonFile:
+    def _parse(self, file: str) -> CFile | PythonFile:
         """A file that is not there has no pieces."""
-        from kernlaunch._fingerprints import source
-
-        if file not in self._parsed:
-            self.file_digest(file)
-            kind = source.PythonFile if file.endswith(".py") else source.CFile
-            self._parsed[file] = kind(file, self._files[file][0] or b"")
-        return self._parsed[file]
-
-    def fingerprint(self, piece: str) -> str | None:
-        if piece not in self._fingerprints:
-            self._fingerprints[piece] = self._find_fingerprint(piece)
-        return self._fingerprints[piece]
+        kind = PythonFile if file.endswith(".py") else CFile
+        return kind(file, self._read(file) or b"")
 
     def _find_fingerprint(self, piece: str) -> str | None:
         file, name = split(piece)

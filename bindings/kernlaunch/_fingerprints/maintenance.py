@@ -33,14 +33,10 @@ def differences(old: Build, new: Build, piece: str, labels: tuple[str, str]) -> 
 
 def _bytecode_digests(build: Build, pieces: Iterable[str]) -> Iterator[str]:
     for optimize in (0, 1):  # `python -O` drops assertions.
-        compiled = {}
         for piece in pieces:
             file, name = split(piece)
             if isinstance(parsed := build.parsed(file), PythonFile):
-                if file not in compiled:
-                    compiled[file] = parsed.compile(optimize)
-                functions = parsed.functions(name, compiled[file])
-                yield bytecode_digest(build.fingerprint(piece), functions)
+                yield bytecode_digest(build.fingerprint(piece), parsed.functions(name, optimize))
 
 
 def write(path: str, builds: dict[str, Build], pieces: list[str]) -> list[str]:

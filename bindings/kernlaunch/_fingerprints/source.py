@@ -5,29 +5,27 @@ import re
 import sys
 import warnings
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache
 from importlib.util import decode_source
 from inspect import CO_OPTIMIZED
 from types import CodeType
 
-from kernlaunch._fingerprints import digest
+from kernlaunch._fingerprints.hashing import digest
 
-_C_TOKEN = re.compile(
-    r"""
+# Compiled at first use, by `re`: most starts parse nothing.
+_C_TOKEN = r"""(?xs)
       (?P<comment> //[^\n]* | /\*.*?\*/ )
     | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*'
     | \#[ \t]*define[ \t]+\w+\(?  # A macro takes parameters only if no space comes before them.
     | \w+ | \.\.\. | <<=? | >>=? | -> | \+\+ | -- | && | \|\| | \#\# | [-+*/%&|^<>=!]=
     | \S | \n
-    """,
-    re.VERBOSE | re.DOTALL,
-)
+"""
 
 
 def _c_tokens(text: str) -> list[str]:
     tokens: list[str] = []
     in_directive = False
-    for match in _C_TOKEN.finditer(text.replace("\\\n", "")):
+    for match in re.finditer(_C_TOKEN, text.replace("\\\n", "")):
         token = match[0]
         if match["comment"] or (token == "\n" and not in_directive):
             continue
@@ -126,21 +124,22 @@ def _functions_under(code: CodeType) -> Iterator[CodeType]:
             yield child
 
 
+def _statements_by_name(owner: ast.Module | ast.ClassDef) -> dict[str | None, list[ast.stmt]]:
+    scope: dict[str | None, list[ast.stmt]] = {}
+    for statement in owner.body:
+        for name in set(_names_set_by(statement)):
+            scope.setdefault(name, []).append(statement)
+    return scope
+
+
 class PythonFile:
     def __init__(self, file: str, data: bytes) -> None:
         self._file = file
         self._text = decode_source(data)
         with warnings.catch_warnings(action="ignore"):  # Importing it has given them already.
             self._tree = ast.parse(self._text, file)
-        self._scopes: dict[ast.AST, dict[str | None, list[ast.stmt]]] = {}
-
-    def _scope(self, owner: ast.Module | ast.ClassDef) -> dict[str | None, list[ast.stmt]]:
-        if owner not in self._scopes:
-            self._scopes[owner] = {}
-            for statement in owner.body:
-                for name in set(_names_set_by(statement)):
-                    self._scopes[owner].setdefault(name, []).append(statement)
-        return self._scopes[owner]
+        self._scope = cache(_statements_by_name)
+        self._compiled = cache(self._compile)
 
     def _statements(self, name: str) -> list[ast.stmt]:
         found: list[ast.stmt] = []
@@ -166,26 +165,20 @@ class PythonFile:
                 statements[index] = ast.ImportFrom(statement.module, ours, statement.level)
         return digest(ascii(_canonical(statements, embeds_c))) if statements else None
 
-    def compile(self, optimize: int) -> dict[str, CodeType]:
+    def _compile(self, optimize: int) -> dict[str, CodeType]:
         with warnings.catch_warnings(action="ignore"):
             module = compile(self._tree, self._file, "exec", dont_inherit=True, optimize=optimize)
         return {code.co_qualname: code for code in _functions_under(module)}
 
-    @cached_property
-    def _compiled(self) -> dict[str, CodeType]:
-        return self.compile(sys.flags.optimize)
-
-    def functions(self, name: str, among: dict[str, CodeType] | None = None) -> dict[str, CodeType]:
+    def functions(self, name: str, optimize: int = sys.flags.optimize) -> dict[str, CodeType]:
         """Return the code of this function, or of this class's methods."""
-        among = self._compiled if among is None else among
+        among = self._compiled(optimize)
         return {key: code for key, code in among.items() if name in (key, key.rpartition(".")[0])}
 
     def lines(self, name: str) -> list[str]:
         lines = self._text.split("\n")
         shown = []
         for statement in self._statements(name):
-            first = min(
-                node.lineno for node in [statement, *getattr(statement, "decorator_list", [])]
-            )
-            shown += lines[first - 1 : statement.end_lineno]
+            nodes = [statement, *getattr(statement, "decorator_list", [])]
+            shown += lines[min(node.lineno for node in nodes) - 1 : statement.end_lineno]
         return shown

@@ -4,7 +4,7 @@ import math
 from html import escape
 
 from kernlaunch._profile import table
-from kernlaunch._profile.report import VERSION, KernelProfile, Report
+from kernlaunch._profile.figures import VERSION, Figures, KernelProfile
 
 _STYLE = """
 :root { color-scheme: light dark; font: 15px/1.45 system-ui, sans-serif }
@@ -32,11 +32,9 @@ def _histogram(kernel: KernelProfile, first: int, last: int) -> str:
 
     parts = []
     for power in range(first, last + 1):
-        label = table.duration(10**power)
-        parts += [
-            rule(x(10**power)),
-            f'<text x="{x(10**power):.1f}" y="{_HEIGHT + 30}" text-anchor="middle">{label}</text>',
-        ]
+        at, label = x(10**power), table.duration(10**power)
+        parts.append(rule(at))
+        parts.append(f'<text x="{at:.1f}" y="{_HEIGHT + 30}" text-anchor="middle">{label}</text>')
     tallest = math.log1p(max(count for *_, count in kernel.histogram))
     for low, high, count in kernel.histogram:
         height = math.log1p(count) / tallest * _HEIGHT
@@ -45,20 +43,15 @@ def _histogram(kernel: KernelProfile, first: int, last: int) -> str:
             f'width="{max(x(high) - x(low), 1):.1f}">'
             f"<title>{table.duration(low)} to {table.duration(high)}: {count:,}</title></rect>"
         )
-    for label, value, anchor in (
-        ("median&nbsp;", kernel.median, "end"),
-        ("&nbsp;p99", kernel.p99, "start"),
-    ):
-        at = x(value)
-        parts += [
-            rule(at, "mark"),
-            f'<text x="{at:.1f}" y="11" text-anchor="{anchor}">{label}</text>',
-        ]
+    marks = [("median&nbsp;", x(kernel.median), "end"), ("&nbsp;p99", x(kernel.p99), "start")]
+    for label, at, anchor in marks:
+        parts.append(rule(at, "mark"))
+        parts.append(f'<text x="{at:.1f}" y="11" text-anchor="{anchor}">{label}</text>')
     box = f"0 0 {_WIDTH + 2 * _MARGIN} {_HEIGHT + 36}"
     return f'<svg viewBox="{box}" role="img" aria-label="Latency histogram">{"".join(parts)}</svg>'
 
 
-def render(report: Report) -> str:
+def render(report: Figures) -> str:
     edges = [edge for k in report.kernels for bucket in k.histogram for edge in bucket[:2]] or [1]
     first = math.floor(math.log10(max(min(edges), 1)))
     last = max(math.ceil(math.log10(max(edges))), first + 1)

@@ -36,7 +36,7 @@ class Recording:
     def finish(self, dry_run: bool, outer: str = "") -> Report:
         """Read the records, and pass them on to the folder of an enclosing profile."""
         if not self.path:
-            return Report([], [], 0, dry_run, self._failure)
+            return Report([], dry_run, self._failure)
         while time.perf_counter_ns() - self._start[1] < 1e6:  # Long enough to give the tick's rate.
             time.sleep(1e-3)
         ticks, nanoseconds = _native.profile_ticks(), time.perf_counter_ns()

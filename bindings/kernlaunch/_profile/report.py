@@ -1,7 +1,5 @@
 """A finished profile: the processes' records, merged."""
 
-from __future__ import annotations
-
 import json
 import os
 import struct
@@ -15,8 +13,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kernlaunch import _native, _outputs
+from kernlaunch._profile import page, table
+from kernlaunch._profile.figures import VERSION, Figures, KernelProfile
 
-VERSION = 1
 _EVENT = struct.Struct("5Q2I")  # ProfileFile::Event
 
 # Fallbacks for the other reasons are cold, and have causes of their own.
@@ -31,50 +30,6 @@ _FALLBACK_CAUSES = {
     "patched": "a part of Triton that `run` reads has been replaced",
     "async_compile": "it is still being compiled in the background",
 }
-
-
-@dataclass
-class KernelProfile:
-    """One kernel's host time. All but the `cold` fields are of warm calls. Times are in ns."""
-
-    name: str
-    launches: int = 0
-    total: float = 0
-    median: float = 0
-    p99: float = 0
-    binding: float = 0
-    callbacks: float = 0
-    driver: float = 0
-    cold_calls: int = 0
-    cold_total: float = 0
-    #: From, to, and the number of calls.
-    histogram: list[tuple[float, float, int]] = field(default_factory=list)
-    #: Why it recompiled, retuned or fell back, and how often.
-    causes: dict[str, int] = field(default_factory=dict)
-    #: The mean time of the same launches under stock Triton, after a comparison.
-    stock_mean: float | None = None
-    #: Spent inside the dry-run driver, and left out of every other time.
-    stand_in: float = 0
-    #: The launches and their total time, by how they were called.
-    entry_points: dict[str, tuple[int, float]] = field(default_factory=dict)
-
-    @property
-    def saved(self) -> float | None:
-        return None if self.stock_mean is None else self.stock_mean * self.launches - self.total
-
-    def compare_with(self, stock: KernelProfile) -> None:
-        """Price each launch as stock's through the same entry point. Others count as no saving."""
-        means = {
-            entry_point: total / launches
-            for entry_point, (launches, total) in stock.entry_points.items()
-            if launches and entry_point != "standalone"
-        }
-        if self.launches and means.keys() & self.entry_points.keys():
-            stock_total = sum(
-                means[entry_point] * launches if entry_point in means else total
-                for entry_point, (launches, total) in self.entry_points.items()
-            )
-            self.stock_mean = stock_total / self.launches
 
 
 class Event(NamedTuple):
@@ -104,21 +59,16 @@ class _PackedEvents(NamedTuple):
 
 
 @dataclass
-class Report:
-    #: The costliest first.
-    kernels: list[KernelProfile]
-    _packed_events: list[_PackedEvents] = field(repr=False)
-    dropped_events: int
-    dry_run: bool
-    #: Why some launches or causes could not be recorded, if any could not.
-    incomplete: str | None = None
+class Report(Figures):
+    _packed_events: list[_PackedEvents] = field(default_factory=list, repr=False)
+    dropped_events: int = 0
 
     @cached_property
     def events(self) -> list[Event]:
         """The last 131,072 calls of each process."""
         return [event for packed in self._packed_events for event in packed.unpack()]
 
-    def compare_with(self, stock: Report) -> None:
+    def compare_with(self, stock: Figures) -> None:
         by_name = {kernel.name: kernel for kernel in stock.kernels}
         for kernel in self.kernels:
             if kernel.name in by_name:
@@ -126,8 +76,6 @@ class Report:
         self.incomplete = self.incomplete or stock.incomplete
 
     def __str__(self) -> str:
-        from kernlaunch._profile import table
-
         return table.as_text(self)
 
     def save_json(self, path: str | os.PathLike[str]) -> None:
@@ -144,13 +92,11 @@ class Report:
             }
             for e in self.events
         ]
-        about = {**self._header("timeline"), "dropped_events": self.dropped_events}
-        trace = {"metadata": about, "displayTimeUnit": "ns", "traceEvents": events}
+        metadata = {**self._header("timeline"), "dropped_events": self.dropped_events}
+        trace = {"metadata": metadata, "displayTimeUnit": "ns", "traceEvents": events}
         _outputs.save(path, json.dumps(trace))
 
     def save_html(self, path: str | os.PathLike[str]) -> None:
-        from kernlaunch._profile import page
-
         _outputs.save(path, page.render(self).encode(errors="backslashreplace"))
 
     def _header(self, kind: str) -> dict[str, Any]:
@@ -227,4 +173,4 @@ def collect(folder: str, start_tick: int, rate: float, dry_run: bool) -> Report:
     failures = {os.strerror(int(path.stem)) for path in Path(folder).rglob("*.incomplete")}
     # A child may be a dry run, though this process is not.
     dry_run = dry_run or any(kernel.stand_in for kernel in ranked)
-    return Report(ranked, events, dropped, dry_run, "; ".join(sorted(failures)) or None)
+    return Report(ranked, dry_run, "; ".join(sorted(failures)) or None, events, dropped)

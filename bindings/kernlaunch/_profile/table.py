@@ -1,6 +1,6 @@
 """A profile's table, as cells and as text."""
 
-from kernlaunch._profile.report import KernelProfile, Report
+from kernlaunch._profile.figures import Figures, KernelProfile
 
 _CAUSES_SHOWN = 10
 
@@ -26,22 +26,22 @@ def _cells(kernel: KernelProfile, compared: bool, drivers: list[str]) -> list[st
     return [kernel.name, *cells]
 
 
-def rows(report: Report) -> list[list[str]]:
+def rows(report: Figures) -> list[list[str]]:
     """Return the headings, and then a row for each kernel."""
     compared = any(kernel.stock_mean is not None for kernel in report.kernels)
     drivers = ["driver"] if not report.dry_run or any(k.driver for k in report.kernels) else []
-    drivers += ["stand-in"] * report.dry_run
+    drivers += ["stand-in"] if report.dry_run else []
     headings = ["kernel", "launches", "median", "p99", "total", "binding", "callbacks", *drivers]
-    headings += ["cold calls", "cold time", *["stock total", "saved"] * compared]
+    headings += ["cold calls", "cold time", *(["stock total", "saved"] if compared else [])]
     return [headings, *(_cells(kernel, compared, drivers) for kernel in report.kernels)]
 
 
-def notes(report: Report) -> list[str]:
+def notes(report: Figures) -> list[str]:
     """Return what a reader has to know about the figures."""
     source = "Host time on a real GPU's driver."
     if report.dry_run:
         source = "Host time on the dry-run driver, whose own (stand-in) is in no other column."
-    lines = [source, "Cold calls compile, load or tune, and stand apart."] * bool(report.kernels)
+    lines = [source, "Cold calls compile, load or tune, and stand apart."] if report.kernels else []
     if report.incomplete:
         lines.append(
             f"This profile is incomplete: writing to the temporary folder failed "
@@ -51,14 +51,14 @@ def notes(report: Report) -> list[str]:
 
 
 def causes(kernel: KernelProfile) -> list[str]:
-    return [text + f" ({count:,} times)" * (count > 1) for text, count in kernel.causes.items()]
+    return [f"{text} ({n:,} times)" if n > 1 else text for text, n in kernel.causes.items()]
 
 
 def _printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def as_text(report: Report) -> str:
+def as_text(report: Figures) -> str:
     if not report.kernels:
         reason = "".join(notes(report)) or "no kernel was launched through kernlaunch."
         return f"kernlaunch profile: {reason}"

@@ -14,10 +14,10 @@ def _run(spec: ModuleSpec | None) -> None:
 
 def _start() -> None:
     here = os.path.dirname(os.path.abspath(__file__))
-    if os.environ.get("KERNLAUNCH") == "1":
+    if os.environ.get("KERNLAUNCH", "") not in ("", "0"):
         if "kernlaunch" not in sys.modules:
             _run(PathFinder.find_spec("kernlaunch", [os.path.dirname(os.path.dirname(here))]))
-        sys.modules["kernlaunch"].install()
+        sys.modules["kernlaunch"]._switch.install_if_switched_on()
     # Only later folders, so that two copies of this file cannot run each other for ever.
     later = sys.path[[os.path.abspath(folder) for folder in sys.path].index(here) :]
     _run(PathFinder.find_spec("sitecustomize", [f for f in later if os.path.abspath(f) != here]))

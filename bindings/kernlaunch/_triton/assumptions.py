@@ -72,7 +72,8 @@ def _classes(on_value: bool, on_alignment: bool) -> Iterator[tuple[object, tuple
     """Yield values, each with the type and the key that the native key takes Triton to give it."""
 
     def key(number: int) -> str | None:
-        return "D" * (on_alignment and number % 16 == 0) if on_value else None
+        divisibility = "D" if on_alignment and number % 16 == 0 else ""
+        return divisibility if on_value else None
 
     sizes = [0, 3, 24, 48, *(2**power for power in range(1, 13))]
     for number in [*sizes, -1, -16, 2**31 - 1, -(2**31)]:

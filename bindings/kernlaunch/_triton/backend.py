@@ -53,22 +53,22 @@ def _kernels_launched_by(launcher_classes: tuple[type, ...]) -> list[Any]:
     ]
 
 
-def take_over(step_aside: Callable[[str], None]) -> None:
+def take_over(step_aside: Callable[[str], None], before_load: Callable[[], None]) -> None:
     if fault := assumptions.cpython_fault():
         raise RuntimeError(fault)  # Every layer depends on these, so none is put in place.
     layers.take_over(pieces.HOOKS, _take_over_hook_chains)
-    layers.take_over(pieces.LOADING, loading.take_over)
+    layers.take_over(pieces.LOADING, partial(loading.take_over, before_load=before_load))
     layers.take_over(pieces.SELECTION, partial(discovery.take_over, step_aside=step_aside))
     layers.take_over(pieces.LAUNCHER, _take_over_launcher)
 
 
 def _take_over_hook_chains(replacements: Replacements) -> None:
-    replacements.on_undo(partial(setattr, _state, "hook_chain_call", None))
+    replacements.callback(setattr, _state, "hook_chain_call", None)
     _state.hook_chain_call = stock.unpatched(triton.knobs.HookChain, "__call__")
 
 
 def _take_over_launcher(replacements: Replacements) -> None:
-    replacements.on_undo(_hand_back_launcher)
+    replacements.callback(_hand_back_launcher)
     if stock_helper() is None:
         replacements.set(stock.nvidia, "PyCUtensorMap", _native.PyCUtensorMap)
         if stock.RELEASE.generic_launch:

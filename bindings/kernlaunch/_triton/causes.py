@@ -51,9 +51,9 @@ def _describe(entry: Any, other: Any, value: object = _UNKNOWN) -> str:
     parts = [str(value)] if isinstance(value, int) else []
     if kind != other[0] and (other[0] != "constexpr" or not parts):
         parts.append(kind)
-    if key == "D" != other[1]:
+    if key == "D" and other[1] != "D":
         parts.append("aligned to 16 bytes" if kind.startswith("*") else "divisible by 16")
-    elif other[1] == "D" != key and not isinstance(value, int):
+    elif other[1] == "D" and key != "D" and not isinstance(value, int):
         parts.append("not aligned" if kind.startswith("*") else "not divisible by 16")
     return ", ".join(parts) or str(kind)
 
@@ -68,7 +68,7 @@ def _option_changes(old: str, new: dict[str, Any]) -> list[str]:
         for name in {**before, **new}
         if repr(before.get(name)) != repr(new.get(name))
     ]
-    return changes or ["the same options, in another order"] * (old != str(new))
+    return changes if changes or old == str(new) else ["the same options, in another order"]
 
 
 def _recompile_cause(

@@ -21,14 +21,13 @@ def why_no_gpu() -> str | None:
 
 def _gpu_is_present() -> bool:
     """Answer without starting CUDA where that can be done, as it would break forked children."""
-    from kernlaunch import dryrun
-
     try:
         _native.driver_path()
     except RuntimeError:
         return False
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
-    if visible[:1].isalnum() and (os.path.exists("/dev/nvidiactl") or dryrun.is_loaded()):
+    device_file = os.environ.get("KERNLAUNCH_DEVICE_FILE", "/dev/nvidiactl")
+    if visible[:1].isalnum() and os.path.exists(device_file):
         return True
     return why_no_gpu() is None
 

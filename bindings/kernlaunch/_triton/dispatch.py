@@ -13,7 +13,8 @@ import triton.language as tl
 from triton.backends.compiler import BaseBackend
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from kernlaunch import FallbackError, _native, _settings
+from kernlaunch import _native, _settings
+from kernlaunch._errors import FallbackError
 from kernlaunch._native import DeviceLookup
 from kernlaunch._triton import assumptions, binder, layers, pieces, stock
 from kernlaunch._triton.locks import lock_for
@@ -73,7 +74,7 @@ def device_lookup(driver: Any) -> DeviceLookup | None:
 
 
 def _tune_with_lock(tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Triton keeps the arguments of a call that tunes on the autotuner, so threads take turns."""
+    """Triton keeps the arguments of a call that tunes on the autotuner, so only one may tune."""
     with lock_for(tuner):
         try:
             return _state.tuner_run(tuner, *args, **kwargs)
@@ -184,21 +185,13 @@ def take_over() -> None:
     _skipped[:] = _settings.skipped_names()
 
     layers.take_over(pieces.DISPATCH, _take_over_keys_and_run)
+    kernel_getitem = _native.as_kernel_getitem(_getitem)
+    compiled_getitem = _native.as_compiled_getitem(_compiled_getitem)
     for layer, owner, name, ours in [
         (pieces.AUTOTUNER, _tuning.Autotuner, "run", _native.tuner_run),
         (pieces.HEURISTICS, _tuning.Heuristics, "run", _native.as_heuristics_run(_heuristics_run)),
-        (
-            pieces.SUBSCRIPT,
-            _jit.KernelInterface,
-            "__getitem__",
-            _native.as_kernel_getitem(_getitem),
-        ),
-        (
-            pieces.COMPILED,
-            stock.CompiledKernel,
-            "__getitem__",
-            _native.as_compiled_getitem(_compiled_getitem),
-        ),
+        (pieces.SUBSCRIPT, _jit.KernelInterface, "__getitem__", kernel_getitem),
+        (pieces.COMPILED, stock.CompiledKernel, "__getitem__", compiled_getitem),
     ]:
         layers.take_over(layer, partial(_replace_method, owner, name, ours))
     layers.take_over(pieces.ARITHMETIC, _take_over_arithmetic)

@@ -30,12 +30,8 @@ MODULE_ATTRIBUTES = {
 @lru_cache(maxsize=1024)
 def _launcher(signature: bytes, cooperative: bool, pdl: bool) -> _native.Launcher:
     types = tuple(signature.decode().splitlines())
-    spec = Spec(
-        "utils.launch",
-        tuple(range(len(types))),
-        types,
-        allows_oversized_shared=stock.RELEASE.oversized_shared,
-    )
+    labels, oversized = tuple(range(len(types))), stock.RELEASE.oversized_shared
+    spec = Spec("utils.launch", labels, types, allows_oversized_shared=oversized)
     return spec.with_explicit_scratch(cooperative, pdl).build()
 
 

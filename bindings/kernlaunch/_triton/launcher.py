@@ -56,13 +56,6 @@ class CudaLauncher(_native.Launcher):
             self.__class__ = _LauncherWithOwnLaunch
 
     gsan_enabled = False
-    num_ctas = _field("num_ctas")
-    launch_cooperative_grid = _field("launch_cooperative_grid")
-    launch_pdl = _field("launch_pdl")
-    global_scratch_size = _field("global_scratch_size")
-    global_scratch_align = _field("global_scratch_align")
-    profile_scratch_size = _field("profile_scratch_size")
-    profile_scratch_align = _field("profile_scratch_align")
 
     def launch(self, *call: Any) -> None:
         """Stock's inner entry, whose caller supplies the scratch buffers and launch flags."""
@@ -88,6 +81,11 @@ class CudaLauncher(_native.Launcher):
     @cached_property
     def kernel_signature(self) -> Any:
         return self._stock_attribute("kernel_signature")
+
+
+# The metadata that stock's launcher has as attributes.
+for _name in ("num_ctas", *REQUIRED_METADATA):
+    setattr(CudaLauncher, _name, _field(_name))
 
 
 class _LauncherWithOwnLaunch(CudaLauncher):

@@ -3,7 +3,8 @@
 import sys
 from collections.abc import Callable, Iterable
 
-from kernlaunch import FallbackError, _settings
+from kernlaunch import _settings
+from kernlaunch._errors import FallbackError
 from kernlaunch._triton.pieces import LAYERS, Layer
 from kernlaunch._triton.replacements import Replacements
 
@@ -32,13 +33,13 @@ def take_over(layer: Layer, replace: Callable[[Replacements], None]) -> None:
         replace(replacements)
     finally:
         if layer not in _in_place:  # It stepped back meanwhile, and `replace` went on.
-            replacements.undo()
+            replacements.close()
 
 
 def hand_back(layers: Iterable[Layer]) -> None:
     for layer in sorted(layers, key=LAYERS.index, reverse=True):
         if replacements := _in_place.pop(layer, None):
-            replacements.undo()
+            replacements.close()
 
 
 def rule_out(layer: Layer, reason: str) -> None:

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from kernlaunch import ImageError, _native
-from kernlaunch._triton import patch, stock
+from kernlaunch import _native
+from kernlaunch._errors import ImageError
+from kernlaunch._triton import stock
 from kernlaunch._triton.launcher import CudaLauncher
 from kernlaunch._triton.locks import lock_for
 from kernlaunch._triton.replacements import Replacements
@@ -53,14 +54,14 @@ def _require_matching_sizes(kernel: Any) -> None:
     )
 
 
-def _checked(load: Callable[[Any], None]) -> Callable[[Any], None]:
+def _checked(load: Callable[[Any], None], before_load: Callable[[], None]) -> Callable[[Any], None]:
     @wraps(load)
     def _init_handles(self: Any) -> None:
         if self.module is not None and self.function is not None:
             return
         # Threads that met a new kernel together would each load it, and all but one would leak.
         with lock_for(self):
-            patch.recheck_launcher()
+            before_load()
             if self.module is None and stock.drivers.active.launcher_cls is CudaLauncher:
                 _require_matching_sizes(self)
             load(self)
@@ -83,9 +84,9 @@ def _copy(self: Any) -> Any:
     return copy
 
 
-def take_over(replacements: Replacements) -> None:
+def take_over(replacements: Replacements, before_load: Callable[[], None]) -> None:
     kernels = stock.CompiledKernel
-    _native.triton_state.init_handles = _checked(kernels._init_handles)
+    _native.triton_state.init_handles = _checked(kernels._init_handles, before_load)
     replacements.set(kernels, "_init_handles", _native.triton_state.init_handles)
     replacements.set(kernels, "__getstate__", _state_without_handles)
     replacements.set(kernels, "__copy__", _copy)

@@ -3,7 +3,8 @@
 import sys
 from collections.abc import Callable
 
-from kernlaunch import FallbackError, _settings
+from kernlaunch import _settings
+from kernlaunch._errors import FallbackError
 from kernlaunch._triton import layers, pieces, proof
 from kernlaunch._triton.replacements import Replacements
 
@@ -54,7 +55,7 @@ def _switch_over(dispatching: bool, strict: bool, verifying: bool) -> None:
     if reason := _obstacle():
         step_aside(reason)
         return
-    _observers.undo()
+    _observers.close()
     layers.hand_back(pieces.DISPATCH_LAYERS)
     _proved.difference_update(pieces.DISPATCH_LAYERS)
     wanted = pieces.LAYERS if dispatching else pieces.BACKEND_LAYERS
@@ -77,7 +78,7 @@ def _switch_over(dispatching: bool, strict: bool, verifying: bool) -> None:
     from kernlaunch._triton import backend, dispatch
 
     was_applied = is_applied()
-    backend.take_over(step_aside)
+    backend.take_over(step_aside, _recheck_launcher)
     if not was_applied:
         _find_patched = proof.watch(pieces.LAUNCHER)
     if dispatching:
@@ -99,14 +100,14 @@ def apply() -> None:
         step_aside(f"installing failed with {type(error).__name__}: {error}")
 
 
-def recheck_launcher() -> None:
-    """Call this before a kernel is loaded. Under KERNLAUNCH=1, programs patch Triton after us."""
+def _recheck_launcher() -> None:
+    """Called before a kernel is loaded. Under KERNLAUNCH=1, programs patch Triton after us."""
     if is_applied() and _find_patched and (reason := _find_patched()):
         layers.step_back(pieces.LAUNCHER, reason)
 
 
 def revert() -> None:
-    _observers.undo()
+    _observers.close()
     if native := sys.modules.get("kernlaunch._native"):
         native.triton_state.set_mode()
     layers.hand_back(pieces.LAYERS)

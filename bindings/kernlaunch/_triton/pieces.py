@@ -3,6 +3,8 @@
 After a change here, regenerate fingerprints.json as docs/compatibility.md says.
 """
 
+from dataclasses import dataclass, field
+
 from kernlaunch._triton.release import RELEASES
 
 _INJECTED = dict.fromkeys(
@@ -26,6 +28,7 @@ def _in(file: str, *names: str) -> list[str]:
     return [f"{file}:{name}" for name in names]
 
 
+@dataclass(eq=False, repr=False)
 class Layer:
     """A part of kernlaunch that can step back by itself, and leave its work to Triton's own code.
 
@@ -35,18 +38,10 @@ class Layer:
         apart: Pieces that we treat alike in every release, so each may be that of any.
     """
 
-    def __init__(
-        self,
-        name: str,
-        *,
-        needs: tuple["Layer", ...] = (),
-        together: list[str] | None = None,
-        apart: list[str],
-    ) -> None:
-        self.name = name
-        self.needs = needs
-        self.together = together or []
-        self.apart = apart
+    name: str
+    apart: list[str]
+    needs: tuple["Layer", ...] = ()
+    together: list[str] = field(default_factory=list)
 
     def __repr__(self) -> str:
         return self.name

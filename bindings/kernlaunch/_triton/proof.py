@@ -1,20 +1,15 @@
 """Which known release each layer's pieces come from. The version string decides nothing."""
 
-from __future__ import annotations
-
 import os
 import sys
+from collections.abc import Callable
 from functools import cache
+from types import CodeType, ModuleType
 
 from kernlaunch._fingerprints import Build, Record, describe, functions_in, split
 from kernlaunch._triton import pieces
 from kernlaunch._triton.pieces import Layer
 from kernlaunch._triton.release import RELEASES, Release
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from types import CodeType, ModuleType
 
 RECORD_PATH = os.path.join(os.path.dirname(__file__), "fingerprints.json")
 

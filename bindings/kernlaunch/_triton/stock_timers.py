@@ -58,10 +58,5 @@ def time_stock(replacements: Replacements) -> None:
         build(self, src, metadata)
 
     replacements.set(launcher, "__init__", build_and_name)
-    replacements.set(
-        launcher,
-        "__call__",
-        timed(
-            launcher.__call__, EntryPoint.LAUNCHER, lambda self: getattr(self, "_kernel_name", "?")
-        ),
-    )
+    call = timed(launcher.__call__, EntryPoint.LAUNCHER, lambda x: getattr(x, "_kernel_name", "?"))
+    replacements.set(launcher, "__call__", call)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from kernlaunch import DriverError, _native
+from kernlaunch import _native
+from kernlaunch._errors import DriverError
 from kernlaunch._triton import generic, stock
 
 # CUdevice_attribute values.

@@ -12,7 +12,8 @@ from typing import Any
 
 import triton
 
-from kernlaunch import VerificationError, _native
+from kernlaunch import _native
+from kernlaunch._errors import VerificationError
 from kernlaunch._triton import stock
 from kernlaunch._triton.spec import Spec
 

@@ -17,6 +17,7 @@ from typing import Any
 from kernlaunch._worker import protocol
 
 MAX_BANNER = 1 << 20
+_READ_BYTES = 1 << 16
 _SECONDS_AFTER_BANNER = 30
 # The reply to `hello`. A banner may come before it, and may not end its last line.
 _GREETING = re.compile(rb'\{"(version": ?\d+, ?"pid|error": ?\{"type": ?"ProtocolError)".*\n')
@@ -143,16 +144,17 @@ class Channel:
             except BrokenPipeError:
                 raise ChannelBroken("has ended") from None
 
-    def _read_some(self, chunks: list[bytes], timeout: float | None) -> None:
+    def _read(self, results: list[Any], call: Any, data: Any, timeout: float | None) -> None:
+        """`call` is os.read, which gives the bytes, or os.readv, which gives their number."""
         self._wait(self._readable, timeout)
-        _log(chunks, os.read, self._in, 1 << 16)
-        self.received += len(chunks[-1])
-        if not chunks[-1]:
+        _log(results, call, self._in, data)
+        self.received += len(results[-1]) if call is os.read else results[-1]
+        if not results[-1]:
             raise ChannelBroken("has ended")
 
     def _receive(self, exchange: _Exchange, into: memoryview | None) -> dict[str, Any]:
         while b"\n" not in exchange.head[-1]:
-            self._read_some(exchange.head, self._timeout)
+            self._read(exchange.head, os.read, _READ_BYTES, self._timeout)
         text, _, start = b"".join(exchange.head).partition(b"\n")
         reply = _parse(text)
         size = reply.get("bytes", 0)
@@ -163,17 +165,13 @@ class Channel:
             reply["payload"] = target = into or memoryview(bytearray(size))
             target[: len(start)] = start
             while (done := len(start) + sum(exchange.filled)) < size:
-                self._wait(self._readable, self._timeout)
-                _log(exchange.filled, os.readv, self._in, [target[done:]])
-                self.received += exchange.filled[-1]
-                if not exchange.filled[-1]:
-                    raise ChannelBroken("has ended")
+                self._read(exchange.filled, os.readv, [target[done:]], self._timeout)
         return reply
 
-    def _timeout_after_banner(self) -> float | None:
-        """Shorter, since what has been written may be all that a wrong command has to say."""
-        if self._timeout is None:
-            return None
+    def _greeting_timeout(self, banner: bytes) -> float | None:
+        """Shorter after a banner, which may be all that a wrong command has to say."""
+        if self._timeout is None or not banner:
+            return self._timeout
         return min(self._timeout, max(_SECONDS_AFTER_BANNER, self._timeout / 10))
 
     def greet(self, hello: bytes) -> dict[str, Any]:
@@ -187,7 +185,7 @@ class Channel:
             if len(seen) > MAX_BANNER:
                 raise ChannelBroken(f"wrote over {MAX_BANNER} bytes and no reply: {seen[:80]!r}")
             try:
-                self._read_some(chunks, self._timeout_after_banner() if seen else self._timeout)
+                self._read(chunks, os.read, _READ_BYTES, self._greeting_timeout(seen))
             except ChannelBroken as error:
                 if not seen:
                     raise

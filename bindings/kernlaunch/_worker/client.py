@@ -6,21 +6,19 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
-from kernlaunch import _images
-from kernlaunch._compile import Compiled
 from kernlaunch._errors import DeviceLostError
 from kernlaunch._worker import protocol
 from kernlaunch._worker.channel import Channel, ChannelBroken, ChannelSilent
-from kernlaunch._worker.remote import Buffer, Handle, Module, TensorMap
 
 # After this many seconds of waiting for an interrupted request, another interrupt gives up on it.
 _PATIENCE = 1.0
+_CREATED = ("buffer", "module")
 
 
 class WorkerError(RuntimeError):
@@ -54,8 +52,23 @@ class Counters:
         return float(min(Fraction(count * 10**9, self.nanoseconds), Fraction(sys.float_info.max)))
 
 
-class Worker:
-    """A connection to a worker. Threads may share it, and take turns."""
+@dataclass(eq=False)
+class Handle:
+    """One of a worker's modules or buffers, which is freed there once this is dropped."""
+
+    connection: Connection
+    channel: Channel
+    number: int
+    kind: str
+
+    def __del__(self) -> None:
+        # With the next request, since a finaliser may run in the middle of one.
+        if self.channel.is_open:
+            self.connection._dropped.append((self.channel, self.number))
+
+
+class Connection:
+    """Requests to a worker. Threads may share it, and make one request at a time."""
 
     def __init__(
         self, command: Sequence[str] | None, timeout: float | None, env: Mapping[str, str] | None
@@ -63,7 +76,7 @@ class Worker:
         self._settings = list(command or _local_command()), env, timeout, bool(command)
         self._channel: Channel | None = None
         self._lock = threading.RLock()
-        self._dropped: list[Handle] = []
+        self._dropped: list[tuple[Channel, int]] = []
         self.counters = Counters()
         #: That of the latest worker, on its own host.
         self.pid = 0
@@ -137,15 +150,12 @@ class Worker:
             if time.monotonic() - start > _PATIENCE:  # Its kernel may never end.
                 channel.close()
             raise
-        self._dropped += [Handle(channel, reply[k], k) for k in ("buffer", "module") if k in reply]
+        self._dropped += [(channel, reply[k]) for k in _CREATED if k in reply]
 
     def _request(
-        self,
-        message: dict[str, Any],
-        uses: Sequence[Handle] = (),
-        payload: Any = None,
-        into: Any = None,
-    ) -> tuple[dict[str, Any], Channel]:
+        self, message: dict[str, Any], uses: Sequence[Handle] = (), **data: Any
+    ) -> dict[str, Any]:
+        """Return the reply, with a `Handle` for the module or buffer that it created, if any."""
         with self._lock:
             self.synchronize()
             for handle in uses:
@@ -157,38 +167,10 @@ class Worker:
             channel = self._start()
             if self._dropped:
                 dropped = [self._dropped.pop() for _ in range(len(self._dropped))]
-                live = [handle.number for handle in dropped if handle.channel is channel]
+                live = [number for owner, number in dropped if owner is channel]
                 self._exchange(channel, {"op": "free", "handles": live})
-            return self._exchange(channel, message, payload, into), channel
-
-    def compile(self, source: str, arch: str | None = None, **options: Any) -> Compiled:
-        """As `kernlaunch.compile`, on the worker's host, and by default for its device."""
-        # JSON has no form for a generator, a set, or a mapping that is not a dict.
-        for name, given in options.items():
-            if isinstance(given, Iterable) and not isinstance(given, str):
-                options[name] = dict(given) if isinstance(given, Mapping) else list(given)
-        reply, _ = self._request({"op": "compile", "source": source, "arch": arch, **options})
-        payload = reply.get("payload", b"")  # -dlto gives neither.
-        ptx, cubin = payload[: reply["ptx_bytes"]], payload[reply["ptx_bytes"] :]
-        return Compiled(bytes(ptx).decode(), bytes(cubin), reply["log"], reply["symbols"])
-
-    def load(self, image: _images.Source) -> Module:
-        """As `kernlaunch.load`. A path is a file of this host's."""
-        message: dict[str, Any] = {"op": "load"}
-        if isinstance(image, Compiled) and image.image:
-            message |= {"ptx_bytes": len(image.ptx.encode()), "symbols": image.symbols}
-            image = image.ptx.encode() + image.cubin
-        with _images.opened(image) as data:
-            reply, channel = self._request(message, payload=memoryview(data).cast("B"))
-        return Module(self, Handle(channel, reply["module"], "module"), reply["kernels"])
-
-    def Buffer(self, source: Any, dtype: object = None) -> Buffer:
-        """As `kernlaunch.Buffer`, on the worker's device."""
-        return Buffer(self, source, dtype)
-
-    def TensorMap(self, base: Any, box: Sequence[int], **options: Any) -> TensorMap:
-        """As `kernlaunch.TensorMap`, for one of the worker's buffers."""
-        return TensorMap(base, box, options)
+            reply = self._exchange(channel, message, **data)
+            return reply | {k: Handle(self, channel, reply[k], k) for k in _CREATED if k in reply}
 
     def synchronize(self) -> None:
         """Wait for a launch that Ctrl-C has cut short. Any other ends before it returns."""
@@ -200,7 +182,7 @@ class Worker:
         if self._channel:
             self._channel.close()
 
-    def __enter__(self) -> Worker:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -212,24 +194,3 @@ def _local_command() -> list[str]:
     home = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
     start = f"import sys; sys.path.append({home!r}); from kernlaunch._worker.server import serve"
     return [sys.executable, "-P", "-c", f"{start}; sys.exit(serve())"]
-
-
-def connect(
-    command: Sequence[str] | None = None,
-    *,
-    timeout: float | None = 300,
-    env: Mapping[str, str] | None = None,
-) -> Worker:
-    """Start a worker, and return the connection to it.
-
-    Args:
-        command: What starts it, such as ["ssh", "gpu-host", "kernlaunch", "worker"]. By default, a
-            worker on this host.
-        timeout: Seconds of silence before a call raises TimeoutError and the worker is stopped.
-        env: The command's environment.
-    """
-    if isinstance(command, str):
-        raise TypeError("the command is a list of arguments, and no shell reads it")
-    if timeout is not None and not 0 < timeout < 2**21:
-        raise ValueError(f"the timeout is a positive number of seconds or None, not {timeout}")
-    return Worker(command, timeout, env)

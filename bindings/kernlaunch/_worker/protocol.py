@@ -1,12 +1,11 @@
 """What both ends share: the limits, the framing, and values and errors as JSON."""
 
-import ctypes
 import json
 import operator
 import struct
 from typing import Any
 
-from kernlaunch import _native
+from kernlaunch import _dtypes, _native
 from kernlaunch._compile import CompileError
 from kernlaunch._errors import DeviceLostError, DriverError, ImageError
 
@@ -30,14 +29,6 @@ ERRORS: dict[str, type[Exception]] = {
         *(BufferError, KeyError, OverflowError, MemoryError, TypeError, ValueError, RuntimeError),
     )
 }
-
-_SCALARS = {kind._type_: kind for kind in (
-    *(ctypes.c_bool, ctypes.c_char, ctypes.c_float, ctypes.c_double, ctypes.c_void_p),
-    *(ctypes.c_int8, ctypes.c_int16, ctypes.c_int32, ctypes.c_int64),
-    *(ctypes.c_uint8, ctypes.c_uint16, ctypes.c_uint32, ctypes.c_uint64),
-)}  # fmt: skip
-_SCALARS |= {"q": ctypes.c_int64, "Q": ctypes.c_uint64}
-_FLOAT_FORMATS = {"float16": "e", "float32": "f", "float64": "d"}
 
 _encode = json.JSONEncoder(separators=(",", ":"), default=operator.index).encode
 
@@ -69,8 +60,8 @@ def encode_value(value: Any, kind: str | None, size: int) -> Any:
         return {"hex": data.hex()}
     if kind == "bfloat16":  # It is the upper half of a float32.
         return {"hex": "0000" + data.hex(), "format": "f"}
-    if kind in _FLOAT_FORMATS:
-        return {"hex": data.hex(), "format": _FLOAT_FORMATS[kind]}
+    if kind in ("float16", "float32", "float64"):
+        return {"hex": data.hex(), "format": _dtypes.named(kind).formats[0]}
     return int.from_bytes(data, "little", signed=kind in ("int8", "int16", "int32", "int64"))
 
 
@@ -80,6 +71,7 @@ def decode_value(value: Any, kind: str | None) -> Any:
     if "float" in value:
         return float(value["float"])
     data, code = bytes.fromhex(value["hex"]), value.get("format")
-    if code == "e":  # ctypes has no half.
+    if code == "e":  # memoryview has no half before CPython 3.12.
         return data if kind in (None, "struct", "integer") else struct.unpack("<e", data)[0]
-    return _SCALARS[code].from_buffer_copy(data) if code else data
+    # A buffer of no dimensions, which a launch reads as it reads a NumPy or ctypes scalar.
+    return memoryview(bytearray(data)).cast(code, ()) if code else data

@@ -1,40 +1,23 @@
-"""A worker's modules, kernels and buffers, which are used as local ones are."""
+"""A worker, and its modules, kernels and buffers, which are used as local ones are."""
 
 from __future__ import annotations
 
 import json
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeVar
 
-from kernlaunch import _dtypes, _memory
+from kernlaunch import _dtypes, _images, _memory
+from kernlaunch._compile import Compiled
+from kernlaunch._modules import KernelsByName, bind
 from kernlaunch._signature import Param, Signature
 from kernlaunch._worker import protocol
-
-if TYPE_CHECKING:
-    from kernlaunch._worker.channel import Channel
-    from kernlaunch._worker.client import Worker
+from kernlaunch._worker.client import Connection, Handle
 
 _CHUNK = 1 << 20
 _HostBuffer = TypeVar("_HostBuffer")
-
-
-class Handle(NamedTuple):
-    channel: Channel
-    number: int
-    kind: str
-
-
-class _Owned:
-    """Freed with the connection's next request, since a finaliser may run in the middle of one."""
-
-    _worker: Worker
-    _handle: Handle
-
-    def __del__(self) -> None:
-        if hasattr(self, "_handle") and self._handle.channel.is_open:
-            self._worker._dropped.append(self._handle)
 
 
 def _as_bytes(view: memoryview) -> memoryview:
@@ -48,14 +31,14 @@ def _refuse_stream(stream: object) -> None:
         raise protocol.ProtocolError(protocol.NO_STREAMS)
 
 
-class Buffer(_Owned):
+class Buffer:
     def __init__(self, worker: Worker, source: Any, dtype: object) -> None:
         self.shape, self._dtype, contents = _memory.describe_buffer(source, dtype)
         self.dtype, self.nbytes = self._dtype.name, math.prod(self.shape) * self._dtype.size
         self._worker = worker
         stated = self.dtype if self._dtype.is_typed else None
-        reply, channel = worker._request({"op": "alloc", "size": self.shape, "dtype": stated})
-        self._handle = Handle(channel, reply["buffer"], "buffer")
+        request = {"op": "alloc", "size": self.shape, "dtype": stated}
+        self._handle: Handle = worker._request(request)["buffer"]
         if contents is not None:
             self.write(_as_bytes(contents))
 
@@ -66,25 +49,21 @@ class Buffer(_Owned):
                 f"{len(view)} bytes at offset {offset} do not fit a buffer of {self.nbytes}"
             )
         for start in range(0, len(view) or 1, _CHUNK):
-            yield (
-                {"buffer": self._handle.number, "offset": offset + start},
-                view[start : start + _CHUNK],
-            )
+            yield {**self._encoded(), "offset": offset + start}, view[start : start + _CHUNK]
 
     def write(self, data: Any, offset: int = 0, *, stream: None = None) -> None:
         _refuse_stream(stream)
-        for place, chunk in self._chunks(_memory.view_for_copy(data, self._dtype), offset):
-            self._worker._request({"op": "write", **place}, [self._handle], payload=chunk)
+        for fields, chunk in self._chunks(_memory.view_for_copy(data, self._dtype), offset):
+            self._worker._request({"op": "write", **fields}, [self._handle], payload=chunk)
 
     def read_into(self, out: _HostBuffer, offset: int = 0, *, stream: None = None) -> _HostBuffer:
         _refuse_stream(stream)
         view = _memory.view_for_copy(out, self._dtype)
         if view.readonly:
             raise BufferError("the buffer to read into is not writable")
-        for place, chunk in self._chunks(view, offset):
-            self._worker._request(
-                {"op": "read", "size": len(chunk), **place}, [self._handle], into=chunk
-            )
+        for fields, chunk in self._chunks(view, offset):
+            request = {"op": "read", "size": len(chunk), **fields}
+            self._worker._request(request, [self._handle], into=chunk)
         return out
 
     def read(self, *, stream: None = None) -> bytearray:
@@ -92,12 +71,6 @@ class Buffer(_Owned):
 
     def _encoded(self) -> dict[str, Any]:
         return {"buffer": self._handle.number}
-
-
-def _snapshot(fields: dict[str, Any]) -> dict[str, Any]:
-    """Return plain copies, which stay as they were checked if the caller changes a list."""
-    copies: dict[str, Any] = json.loads(protocol.to_line(fields))
-    return copies
 
 
 class TensorMap:
@@ -110,7 +83,8 @@ class TensorMap:
         if options.get("dtype") is not None:
             options["dtype"] = _dtypes.named(options["dtype"]).name
         options["nan_fill"] = bool(options.get("nan_fill"))
-        self._map = _snapshot({"box": box, **options})
+        # A deep copy, which stays as it was checked if the caller changes a list.
+        self._map = json.loads(protocol.to_line({"box": box, **options}))
         base._worker._request({"op": "tensor_map", **self._encoded()}, [base._handle])
 
     def _encoded(self) -> dict[str, Any]:
@@ -122,17 +96,10 @@ def _to_signature(row: list[Any]) -> Signature:
     return Signature(name, tuple(map(Param._make, params)), *bounds)  # type: ignore[arg-type]
 
 
-class _Library(_Owned):
-    """Shared by a module and its kernels, which would otherwise keep each other in a cycle."""
-
-    def __init__(self, worker: Worker, handle: Handle) -> None:
-        self._worker, self._handle = worker, handle
-
-
 class Kernel:
-    def __init__(self, module: _Library, name: str, stated: tuple[str, ...] = ()) -> None:
+    def __init__(self, module: Handle, name: str, stated: tuple[str, ...] = ()) -> None:
         self._module, self._name, self._stated = module, name, stated
-        self._target = {"module": module._handle.number, "kernel": name, "signature": stated}
+        self._target = {"module": module.number, "kernel": name, "signature": stated}
         reply = self._request({"op": "kernel"})
         self.signature = _to_signature(reply["signature"])
         self._kinds: list[str | None] = reply["kinds"]
@@ -141,8 +108,7 @@ class Kernel:
         self._restated: tuple[str, Kernel] | None = None
 
     def _request(self, fields: dict[str, Any], uses: Sequence[Handle] = ()) -> dict[str, Any]:
-        module = self._module
-        return module._worker._request({**fields, **self._target}, [module._handle, *uses])[0]
+        return self._module.connection._request({**fields, **self._target}, [self._module, *uses])
 
     def with_signature(self, signature: str) -> Kernel:
         latest = self._restated
@@ -159,27 +125,16 @@ class Kernel:
             )
         return self.bind(*parts)
 
-    def bind(
-        self,
-        grid: Any,
-        block: Any = None,
-        *,
-        shared: int = 0,
-        stream: None = None,
-        cluster: Any = None,
-        cooperative: bool = False,
-        pdl: bool = False,
-        signature: str | None = None,
-    ) -> Callable[..., None]:
+    bind = bind
+
+    def _bind(self, grid: Any, block: Any, stream: object, **options: Any) -> Callable[..., None]:
         _refuse_stream(stream)
-        kernel = self if signature is None else self.with_signature(signature)
-        shape = {"grid": grid, "block": block, "shared": shared, "cluster": cluster}
-        line = protocol.to_line({**shape, "cooperative": bool(cooperative), "pdl": bool(pdl)})
+        line = protocol.to_line({"grid": grid, "block": block, **options})
         fields = json.loads(line)
-        if line != kernel._checked:
-            kernel._request({"op": "bind", **fields})
-            kernel._checked = line
-        return lambda *arguments: kernel._launch(fields, arguments)
+        if line != self._checked:
+            self._request({"op": "bind", **fields})
+            self._checked = line
+        return lambda *arguments: self._launch(fields, arguments)
 
     def _launch(self, fields: dict[str, Any], arguments: tuple[Any, ...]) -> None:
         name, params = self.signature.name, self.signature.params
@@ -201,19 +156,61 @@ class Kernel:
         self._request({"op": "launch", **fields, "args": encoded}, uses)
 
 
-class Module(Mapping[str, Kernel]):
-    def __init__(self, worker: Worker, handle: Handle, rows: list[list[Any]]) -> None:
-        self._library = _Library(worker, handle)
+class Module(KernelsByName[Kernel]):
+    def __init__(self, handle: Handle, rows: list[list[Any]]) -> None:
+        super().__init__(partial(Kernel, handle))
         self.signatures = {row[0]: _to_signature(row) for row in rows}
-        self._kernels: dict[str, Kernel] = {}
 
-    def __getitem__(self, name: str) -> Kernel:
-        if name not in self._kernels:
-            self._kernels[name] = Kernel(self._library, name)
-        return self._kernels[name]
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.signatures)
+class Worker(Connection):
+    """A connection to a worker. Threads may share it, and make one request at a time."""
 
-    def __len__(self) -> int:
-        return len(self.signatures)
+    def compile(self, source: str, arch: str | None = None, **options: Any) -> Compiled:
+        """As `kernlaunch.compile`, on the worker's host, and by default for its device."""
+        # JSON has no form for a generator, a set, or a mapping that is not a dict.
+        for name, given in options.items():
+            if isinstance(given, Iterable) and not isinstance(given, str):
+                options[name] = dict(given) if isinstance(given, Mapping) else list(given)
+        reply = self._request({"op": "compile", "source": source, "arch": arch, **options})
+        payload = reply.get("payload", b"")  # -dlto gives neither.
+        ptx, cubin = payload[: reply["ptx_bytes"]], payload[reply["ptx_bytes"] :]
+        return Compiled(bytes(ptx).decode(), bytes(cubin), reply["log"], reply["symbols"])
+
+    def load(self, image: _images.Source) -> Module:
+        """As `kernlaunch.load`. A path is a file of this host's."""
+        message: dict[str, Any] = {"op": "load"}
+        if isinstance(image, Compiled) and image.image:
+            message |= {"ptx_bytes": len(image.ptx.encode()), "symbols": image.symbols}
+            image = image.ptx.encode() + image.cubin
+        with _images.opened(image) as data:
+            reply = self._request(message, payload=memoryview(data).cast("B"))
+        return Module(reply["module"], reply["kernels"])
+
+    def Buffer(self, source: Any, dtype: object = None) -> Buffer:
+        """As `kernlaunch.Buffer`, on the worker's device."""
+        return Buffer(self, source, dtype)
+
+    def TensorMap(self, base: Any, box: Sequence[int], **options: Any) -> TensorMap:
+        """As `kernlaunch.TensorMap`, for one of the worker's buffers."""
+        return TensorMap(base, box, options)
+
+
+def connect(
+    command: Sequence[str] | None = None,
+    *,
+    timeout: float | None = 300,
+    env: Mapping[str, str] | None = None,
+) -> Worker:
+    """Start a worker, and return the connection to it.
+
+    Args:
+        command: What starts it, such as ["ssh", "gpu-host", "kernlaunch", "worker"]. By default, a
+            worker on this host.
+        timeout: Seconds of silence before a call raises TimeoutError and the worker is stopped.
+        env: The command's environment.
+    """
+    if isinstance(command, str):
+        raise TypeError("the command is a list of arguments, and no shell reads it")
+    if timeout is not None and not 0 < timeout < 2**21:
+        raise ValueError(f"the timeout is a positive number of seconds or None, not {timeout}")
+    return Worker(command, timeout, env)

@@ -17,7 +17,8 @@ import kernlaunch
 from kernlaunch._worker import protocol
 from kernlaunch._worker.protocol import MAX_LINE, MAX_PAYLOAD, ProtocolError
 
-Reply = dict[str, Any] | tuple[dict[str, Any], bytes | bytearray]
+#: The fields of a reply, and under "payload" any bytes that follow its line.
+Reply = dict[str, Any]
 #: What `with_signature` was given, or what each of several calls was.
 Stated = str | list[str] | None
 
@@ -58,11 +59,8 @@ class Session:
     def compile(self, source: str, arch: str | None = None, **options: Any) -> Reply:
         compiled = kernlaunch.compile(source, arch, **options)
         ptx = compiled.ptx.encode()
-        return {
-            "log": compiled.log,
-            "symbols": compiled.symbols,
-            "ptx_bytes": len(ptx),
-        }, ptx + compiled.cubin
+        fields = {"log": compiled.log, "symbols": compiled.symbols, "ptx_bytes": len(ptx)}
+        return {**fields, "payload": ptx + compiled.cubin}
 
     def load(self, payload: bytearray, ptx_bytes: int = 0, symbols: Any = None) -> Reply:
         if ptx_bytes or symbols:
@@ -94,7 +92,7 @@ class Session:
     def read(self, buffer: int, size: int, offset: int = 0) -> Reply:
         if type(size) is not int or not 0 <= size <= MAX_PAYLOAD:
             raise ProtocolError(f"one read is of 0 to {MAX_PAYLOAD} bytes")
-        return {}, self._find(buffer, kernlaunch.Buffer).read_into(bytearray(size), offset)
+        return {"payload": self._find(buffer, kernlaunch.Buffer).read_into(bytearray(size), offset)}
 
     def free(self, handles: list[int]) -> Reply:
         if unknown := [handle for handle in handles if handle not in self._objects]:
@@ -103,11 +101,13 @@ class Session:
             del self._objects[handle]
         return {}
 
-    def _argument(self, value: Any, kind: Callable[[], str | None]) -> Any:
+    def _argument(self, value: Any, kernel: "kernlaunch.Kernel", index: int) -> Any:
         if not isinstance(value, dict):
             return value
         if "buffer" not in value:
-            return protocol.decode_value(value, kind() if value.get("format") == "e" else None)
+            # Only a half needs its parameter's kind, and building the signature takes time.
+            params = kernel.signature.params[index:] if value.get("format") == "e" else ()
+            return protocol.decode_value(value, params[0].kind if params else None)
         buffer = self._find(value["buffer"], kernlaunch.Buffer)
         return kernlaunch.TensorMap(buffer, **value["map"]) if "map" in value else buffer
 
@@ -129,11 +129,7 @@ class Session:
 
     def launch(self, args: list[Any], **fields: Any) -> Reply:
         chosen, launch = self._bind(**fields)
-
-        def kind_of(index: int) -> Callable[[], str | None]:
-            return lambda: next((p.kind for p in chosen.signature.params[index:]), None)
-
-        launch(*(self._argument(v, kind_of(i)) for i, v in enumerate(args)))
+        launch(*(self._argument(value, chosen, index) for index, value in enumerate(args)))
         kernlaunch.synchronize()  # So that a fault is reported for the launch that caused it.
         return {}
 
@@ -187,11 +183,10 @@ class Server:
         return reply
 
     def _send(self, reply: Reply) -> None:
-        if isinstance(reply, tuple):
-            self._replies.write(protocol.to_line({**reply[0], "bytes": len(reply[1])}))
-            self._replies.write(reply[1])
-        else:
-            self._replies.write(protocol.to_line(reply))
+        if "payload" in reply:
+            reply["bytes"] = len(reply["payload"])
+        payload = reply.pop("payload", b"")
+        self._replies.writelines([protocol.to_line(reply), payload])
         self._replies.flush()
 
     def run(self) -> int:
