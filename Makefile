@@ -42,15 +42,18 @@ PRODUCT := pyproject.toml CMakeLists.txt \
   $(shell find bindings cmake dryrun launcher signature -not -path '*__pycache__*')
 CPP = $(shell git ls-files -co --exclude-standard '*.cpp' '*.c' '*.h')
 
-.PHONY: demo test test-newest test-all test-cpp test-slow test-asan test-tsan fuzz lint format \
-  bench instructions gpu-kit rehearse-gpu-kit wheel wheels configure system-packages test-packages
+.PHONY: demo test test-newest test-all test-cpp test-stub test-slow test-asan test-tsan fuzz lint \
+  format bench instructions gpu-kit rehearse-gpu-kit wheel wheels configure system-packages test-packages
 .SECONDARY:
 .DELETE_ON_ERROR:
 
 demo: build/installed-default-demo
 	$(CACHE)/default-demo/bin/python examples/demo.py
 
-test: test-cpp fuzz test-in-$(MAIN)
+test: test-cpp fuzz test-stub test-in-$(MAIN)
+
+test-stub: build/installed-$(MAIN)
+	$(CACHE)/$(MAIN)/bin/python scripts/check-stub
 
 # What `make test` cannot reach: the dict watcher, free threading and the later releases' flags.
 test-newest: test-differential-in-$(NEWEST) test-in-process-in-$(NEWEST) \
@@ -146,6 +149,7 @@ instructions: build/installed-$(MAIN) test-packages
 	$(CACHE)/$(MAIN)/bin/python bench/instructions.py $(INSTRUCTIONS)
 
 lint: configure
+	$(TOOLS)/bin/python scripts/check-layers
 	$(TOOLS)/bin/clang-format --dry-run --Werror $(CPP)
 	printf '%s\n' $(filter %.cpp,$(CPP)) | \
 	  xargs -P "$$(nproc)" -n 4 $(TOOLS)/bin/clang-tidy -p build/cpp --quiet
@@ -252,6 +256,7 @@ extra_of = $(if $(filter %-demo,$1),,[compile$(if $(filter %-2.10.0,$1),-cu12)])
 packages_of = $(if $(filter %-demo,$1),'triton==3.9.*',torch==$(call torch_of,$1) $(TEST_PACKAGES)) \
   $(PACKAGES_$(call purpose_of,$1)) $(PACKAGES_$1)
 TEST_PACKAGES := ml_dtypes numpy pytest-xdist
+PACKAGES_$(MAIN) := mypy
 PACKAGES_peers := apache-tvm-ffi cuda-core cupy-cuda13x
 PACKAGES_libraries := fla-core==0.6.2 flag-gems==5.0.2 greenlet liger-kernel==0.8.7 \
   --overrides scripts/overrides.txt
