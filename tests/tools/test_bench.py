@@ -75,7 +75,7 @@ class Canned:
     def ask(self, function, *_):
         if function == "time_floor":
             return next(self._floors)
-        return {"total": self._total, "callbacks": 0, "target": 20}
+        return {"total": self._total, "callbacks": 0}
 
 
 def test_figures_from_a_gpu_are_totals_whatever_the_floor():

@@ -22,9 +22,9 @@ def left_to_stock():
 
 
 CASES = {
-    "launches nothing": (None, lambda: like_five("pass")),
-    "crashes": (None, lambda: os._exit(9)),
-    "left to stock": (None, left_to_stock),
+    "launches nothing": lambda: like_five("pass"),
+    "crashes": lambda: os._exit(9),
+    "left to stock": left_to_stock,
     "stream in a tuple": REAL["compiled.run, 58 arguments, from a tuple"],
-    "hangs": (None, lambda: time.sleep(600)),
+    "hangs": lambda: time.sleep(600),
 }
