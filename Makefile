@@ -93,11 +93,11 @@ test-slow-in-%: build/installed-%
 	TEST_TRITON_CACHE=$(CACHE)/triton $(call bin_of,$*)/python -m pytest -q -m slow
 
 # Python is not built with a sanitizer, so the sanitizer is preloaded, and looks for no leaks. Its
-# dlopen() forgets where NVRTC keeps its other half.
+# dlopen() forgets where NVRTC and cuDNN keep their other libraries.
 preload = LD_PRELOAD="$$(c++ -print-file-name=lib$1.so) $$(c++ -print-file-name=libstdc++.so)"
 ASAN = $(call preload,asan) PYTHONMALLOC=malloc \
   ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0:allocator_may_return_null=1:use_sigaltstack=0 \
-  LD_LIBRARY_PATH=$$(echo $(CACHE)/$(NEWEST)-asan/lib/*3.??/site-packages/nvidia/cu13/lib) \
+  LD_LIBRARY_PATH=$$(printf %s: $(CACHE)/$(NEWEST)-asan/lib/*3.??/site-packages/nvidia/cu*/lib | sed 's/:$$//') \
   $(CACHE)/$(NEWEST)-asan/bin
 test-asan: build/installed-$(NEWEST)-asan test-cpp
 	$(TOOLS)/bin/cmake -S . -B build/asan -G Ninja -DKERNLAUNCH_TESTS=ON -DCMAKE_BUILD_TYPE=None \

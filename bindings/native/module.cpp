@@ -2,28 +2,16 @@
 
 namespace kernlaunch {
 
-// Each part adds its own types and functions to the module.
-void bind_layout_probes(nb::module_& module);
-void bind_tensor_reader(nb::module_& module);
-void bind_driver_calls(nb::module_& module);
+// Each part of the module defines its bind_<part>(), which adds its own types and functions.
+// clang-format off
+#define KERNLAUNCH_PARTS(X) \
+  X(layout_probes) X(tensor_reader) X(driver_calls) X(counters) X(profile) X(stock_timer) \
+  X(driver_costs) X(images) X(kernels) X(memory) X(triton_state) X(triton_utils) X(tensor_maps) \
+  X(triton_cubins) X(launcher) X(bound_kernel) X(arithmetic) X(dispatch)
+// clang-format on
 
-void bind_counters(nb::module_& module);
-void bind_profile(nb::module_& module);
-void bind_stock_timer(nb::module_& module);
-void bind_driver_costs(nb::module_& module);
-
-void bind_images(nb::module_& module);
-void bind_kernels(nb::module_& module);
-void bind_memory(nb::module_& module);
-
-void bind_triton_state(nb::module_& module);
-void bind_triton_utils(nb::module_& module);
-void bind_tensor_maps(nb::module_& module);
-void bind_triton_cubins(nb::module_& module);
-void bind_launcher(nb::module_& module);
-void bind_bound_kernel(nb::module_& module);
-void bind_arithmetic(nb::module_& module);
-void bind_dispatch(nb::module_& module);
+#define KERNLAUNCH_DECLARE(part) void bind_##part(nb::module_& module);
+KERNLAUNCH_PARTS(KERNLAUNCH_DECLARE)
 
 }  // namespace kernlaunch
 
@@ -42,11 +30,6 @@ NB_MODULE(_native, module) {
     }
   });
 
-  for (const auto bind :
-       {bind_layout_probes, bind_tensor_reader, bind_driver_calls, bind_counters, bind_profile,
-        bind_stock_timer, bind_driver_costs, bind_images, bind_kernels, bind_memory,
-        bind_triton_state, bind_triton_utils, bind_tensor_maps, bind_triton_cubins, bind_launcher,
-        bind_bound_kernel, bind_arithmetic, bind_dispatch}) {
-    bind(module);
-  }
+#define KERNLAUNCH_BIND(part) bind_##part(module);
+  KERNLAUNCH_PARTS(KERNLAUNCH_BIND)
 }

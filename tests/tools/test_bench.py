@@ -1,7 +1,6 @@
 """`kernlaunch bench`. The GPU kit's rehearsal runs all of its cases."""
 
 import json
-import os
 import subprocess
 import sys
 from itertools import cycle
@@ -11,9 +10,10 @@ import pytest
 
 from harness import PROGRAMS, clean_environment, command
 from kernlaunch._bench import output, runner
+from marks import needs_low_addresses
 
 
-@pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="ASan has the low addresses")
+@needs_low_addresses
 def test_bench_saves_its_figures_and_chart(tmp_path):
     outputs = ["--json", tmp_path / "json", "--chart", tmp_path / "svg"]
     result = command("bench", "--dry-run", "--rounds=2", *outputs, "views", "Two threads")

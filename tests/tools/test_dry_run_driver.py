@@ -12,6 +12,7 @@ import torch
 import triton
 
 from kernlaunch import dryrun
+from marks import needs_low_addresses
 from scenarios.kernels import zeros
 
 pytestmark = pytest.mark.in_process
@@ -145,6 +146,7 @@ def test_copies_reach_device_memory():
     assert torch.arange(5).cuda().cpu().tolist() == [0, 1, 2, 3, 4]
 
 
+@needs_low_addresses
 def test_memory_can_be_placed_where_the_real_driver_has_its_pools():
     with dryrun.low_addresses(), torch.cuda.use_mem_pool(torch.cuda.MemPool()):
         low = torch.arange(5).cuda()

@@ -11,6 +11,7 @@ from triton.compiler import ASTSource
 
 from fixtures import counts, natively, subject, warm
 from kernlaunch import _native, dryrun
+from marks import needs_low_addresses
 
 pytestmark = pytest.mark.in_process
 
@@ -82,9 +83,8 @@ def test_signature_that_disagrees_with_the_cubin_launches_nothing(driver, x, edi
     assert not driver.all()
 
 
+@needs_low_addresses
 def test_views_at_low_addresses_are_read_without_asking_the_driver(driver, kernel):
-    if "libasan" in open("/proc/self/maps").read():  # noqa: SIM115
-        pytest.skip("ASan keeps its shadow memory there")
     with dryrun.low_addresses(), torch.cuda.use_mem_pool(torch.cuda.MemPool()):
         view = torch.empty(64, device="cuda")[16:]
     assert view.data_ptr() < 2**44
