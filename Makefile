@@ -20,6 +20,7 @@ FREE_THREADED := 3.14t-2.16.0
 OTHERS := 3.11-2.10.0 3.12-2.13.0 3.13-2.14.1 $(NEWEST) $(FREE_THREADED)
 LIBRARIES := 3.13-2.11.0-libraries $(FREE_THREADED)-libraries
 BENCH_OLDEST := 3.13-2.11.0-libraries
+BENCH_MODEL := 3.13-2.11.0-model
 KIT_HOST := 3.12-2.11.0-kit
 PEERS := $(NEWEST)-peers
 FBTRITON := 3.14-2.13.0-fbtriton
@@ -131,7 +132,8 @@ fuzz: $(TOOLS)/ready test-packages
 	cd build/fuzz && for format in ptx cubin fatbin ll; do \
 	  tests/fuzz/readers_fuzzer $(FUZZ) -timeout=10 -verbosity=0 -print_funcs=0 -print_final_stats=1 corpus/$$format || exit; done
 
-bench: test-cpp $(addprefix build/installed-,$(BENCH_OLDEST) $(FREE_THREADED) $(PEERS) $(FBTRITON))
+bench: test-cpp $(addprefix build/installed-,$(BENCH_OLDEST) $(BENCH_MODEL) $(FREE_THREADED) \
+  $(PEERS) $(FBTRITON))
 	build/cpp/bench/core_bench
 	$(CACHE)/$(BENCH_OLDEST)/bin/kernlaunch bench --dry-run --json build/bench-oldest.json
 	$(CACHE)/$(PEERS)/bin/kernlaunch bench --dry-run --json build/bench-newest.json
@@ -143,6 +145,7 @@ bench: test-cpp $(addprefix build/installed-,$(BENCH_OLDEST) $(FREE_THREADED) $(
 	$(CACHE)/$(PEERS)/bin/kernlaunch run --dry-run bench/argument_costs.py
 	$(CACHE)/$(PEERS)/bin/python bench/worker_costs.py
 	TRITON_CACHE_DIR=$(CACHE)/triton $(CACHE)/$(BENCH_OLDEST)/bin/kernlaunch run --dry-run bench/libraries.py
+	$(CACHE)/$(BENCH_MODEL)/bin/kernlaunch run --dry-run bench/libraries.py Llama
 
 # To accept today's counts: make instructions INSTRUCTIONS=--update
 instructions: build/installed-$(MAIN) test-packages
@@ -257,6 +260,7 @@ packages_of = $(if $(filter %-demo,$1),'triton==3.9.*',torch==$(call torch_of,$1
   $(PACKAGES_$(call purpose_of,$1)) $(PACKAGES_$1)
 TEST_PACKAGES := ml_dtypes numpy pytest-xdist
 PACKAGES_$(MAIN) := mypy
+PACKAGES_model := liger-kernel==0.8.7 transformers==5.27.1
 PACKAGES_peers := apache-tvm-ffi cuda-core cupy-cuda13x
 PACKAGES_libraries := fla-core==0.6.2 flag-gems==5.0.2 greenlet liger-kernel==0.8.7 \
   --overrides scripts/overrides.txt

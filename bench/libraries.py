@@ -12,6 +12,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, nullcontext
 from functools import cache, partial
+from importlib.util import find_spec
 from itertools import cycle
 from multiprocessing import get_context
 from typing import Any
@@ -31,7 +32,11 @@ def _cases() -> dict[str, Any]:
     from hosts import HOSTS
     from operators import OPERATORS
 
-    return OPERATORS | HOSTS
+    if not find_spec("transformers"):
+        return OPERATORS | HOSTS
+    from models import MODELS
+
+    return OPERATORS | HOSTS | MODELS
 
 
 def _can_be_stubbed(name: str) -> bool:
