@@ -54,14 +54,14 @@ def test_the_probes_go_on_past_one_that_raises_crashes_or_hangs(tmp_path):
     main.write_text(re.sub(r"(?m)^_PROBE_SECONDS = .*", "_PROBE_SECONDS = 2", main.read_text()))
     with open(program / "probe_launches.py", "a") as source:
         source.write("def raises(gpu): gpu.do('cuMemFree_v2', 1)\n")
-        source.write("def crashes(gpu): ctypes.string_at(0)\n")
+        source.write("def crashes(gpu): ctypes.CDLL(None).abort()\n")
         source.write("def hangs(gpu): ctypes.CDLL(None).pause()\n")
     names = ["raises", "crashes", "hangs", "device_limits"]
     process, results = ask(tmp_path / "out.json", *names, program=program)
     assert process.returncode == 1
     assert [row.get("error") for row in results["probes"].values()] == [
         "RuntimeError: cuMemFree_v2 gave INVALID_VALUE",
-        "its process ended with status -11",
+        "its process ended with status -6",
         "it did not end in time",
         None,
     ]
