@@ -3,7 +3,6 @@
 import os
 import random
 import signal
-from contextlib import contextmanager
 
 import pytest
 
@@ -22,8 +21,7 @@ class Interrupt(BaseException):
     pass
 
 
-@contextmanager
-def interrupted_after(seconds):
+def repeat_until_interrupted(request, seconds):
     def interrupt(*_):
         raise Interrupt
 
@@ -31,7 +29,8 @@ def interrupted_after(seconds):
     try:
         with pytest.raises(Interrupt):  # noqa: PT012
             signal.setitimer(signal.ITIMER_REAL, seconds)
-            yield
+            while True:
+                request()
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)
@@ -44,9 +43,7 @@ def test_a_request_may_be_interrupted_anywhere():
         launch = worker.load(SAXPY)["saxpy"][1, 32]
         requests = [lambda: launch(0, 1.0, kept, None), lambda: scratch.write(data), kept.read]
         for request in requests * 100:
-            with interrupted_after(rng.uniform(1e-3, 4e-3)):
-                while True:
-                    request()
+            repeat_until_interrupted(request, rng.uniform(1e-3, 4e-3))
         assert kept.read() == data
         assert worker.counters.restarts == 0
 
@@ -55,8 +52,7 @@ def test_a_fault_of_an_interrupted_launch_is_raised_by_the_next_call():
     with kernlaunch.connect(env=dry(faults=[dryrun.Fault("cuLaunchKernelEx", 700)])) as worker:
         launch = worker.load(SAXPY)["saxpy"][1, 32]
         os.kill(worker.pid, signal.SIGSTOP)
-        with interrupted_after(0.2):
-            launch(0, 1.0, None, None)
+        repeat_until_interrupted(lambda: launch(0, 1.0, None, None), 0.2)
         os.kill(worker.pid, signal.SIGCONT)
         with pytest.raises(kernlaunch.DeviceLostError):
             worker.Buffer(4)
@@ -68,7 +64,6 @@ def test_a_second_interrupt_gives_up_on_a_request_that_never_ends():
         old = worker.Buffer(b"old")
         os.kill(worker.pid, signal.SIGSTOP)
         for seconds in (0.2, 1.2):
-            with interrupted_after(seconds):
-                old.read()
+            repeat_until_interrupted(old.read, seconds)
         assert worker.Buffer(b"new").read() == b"new"
         assert worker.counters.restarts == 1
