@@ -102,7 +102,8 @@ def test_the_dry_run_drivers_own_time_is_shown_apart(saved, kernels):
     plain = kernels["plain"]
     assert plain["driver"] == 0
     assert plain["median"] < plain["stand_in"] / plain["launches"]
-    assert "stand-in" in saved["text"].splitlines()[2]
+    [header] = [line for line in saved["text"].splitlines() if "launches  " in line]
+    assert "stand-in" in header
 
 
 @pytest.mark.parametrize("option", ["--json", "--timeline", "--html"])

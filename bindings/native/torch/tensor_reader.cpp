@@ -122,7 +122,9 @@ bool TensorReader::locate_fields(PyObject* tensor) {
     if (!error.matches(PyExc_Exception)) throw;
   }
   if (samples.size() == 1) return true;
-  nb::setattr(samples.back(), names.data_ptr, nb::none());
+  // Not `data_ptr` itself: all tensors share their attributes' names, and CPython would then look
+  // that one up slowly.
+  nb::setattr(samples.back(), names._kernlaunch, nb::none());
   return has_attributes(samples.back().ptr());
 }
 
