@@ -131,13 +131,9 @@ inline bool read_small_int(PyObject* object, std::int64_t& value) {
 
 // False once the referent has died, even if `object` now has its address. It is None from then on.
 inline bool refers_to(nb::handle weak_reference, PyObject* object) {
-#if defined(Py_GIL_DISABLED)
-  // PyWeakref_GetRef takes a lock here, which all threads that launch one kernel would share.
+#if PY_VERSION_HEX >= 0x030D0000
+  // PyWeakref_GetRef shows in a launch's time, and without the GIL takes a lock that threads share.
   return load(reinterpret_cast<PyWeakReference*>(weak_reference.ptr())->wr_object) == object;
-#elif PY_VERSION_HEX >= 0x030D0000
-  PyObject* referent = nullptr;
-  PyWeakref_GetRef(weak_reference.ptr(), &referent);
-  return (referent ? nb::steal(referent).ptr() : Py_None) == object;
 #else
   return PyWeakref_GET_OBJECT(weak_reference.ptr()) == object;
 #endif

@@ -39,9 +39,7 @@ class VariantTable {
 
   // A variant stays at its address for as long as the table lives.
   Variant* find(std::string_view key) {
-    if (last_ && last_->first.size() == key.size() &&
-        std::memcmp(last_->first.data(), key.data(), key.size()) == 0)
-      return &last_->second;
+    if (last_ && same_words(last_->first, key)) return &last_->second;
     const auto found = variants_.find(key);
     return found == variants_.end() ? nullptr : &(last_ = &*found)->second;
   }
@@ -61,14 +59,27 @@ class VariantTable {
   const KeyContext context;
 
  private:
+  static Word word_at(std::string_view key, std::size_t at) {
+    Word word = 0;
+    std::memcpy(&word, key.data() + at, sizeof word);
+    return word;
+  }
+
+  // memcmp's wide loads would stall on the narrow stores that have just made the key.
+  static bool same_words(std::string_view a, std::string_view b) {
+    if (a.size() != b.size()) return false;
+    for (std::size_t at = 0; at < a.size(); at += sizeof(Word)) {
+      if (word_at(a, at) != word_at(b, at)) return false;
+    }
+    return true;
+  }
+
   struct Hash {
     using is_transparent = void;
     std::size_t operator()(std::string_view key) const {
       Word hash = 0;
       for (std::size_t at = 0; at < key.size(); at += sizeof hash) {
-        Word word = 0;
-        std::memcpy(&word, key.data() + at, sizeof word);
-        hash = fibonacci_hash(std::rotl(hash, 23) ^ word);
+        hash = fibonacci_hash(std::rotl(hash, 23) ^ word_at(key, at));
       }
       return hash >> 32;
     }
